@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -48,3 +49,17 @@ def user_line() -> str:
             break
         frame = frame.f_back
     return ""
+
+
+def installing(extra: str) -> str:
+    """The remedy for a missing extra. It names the packages, so it works from any folder."""
+    from importlib import metadata
+
+    try:
+        declared = [line.partition(";") for line in metadata.requires("neurochip") or ()]
+    except metadata.PackageNotFoundError:
+        declared = []
+    own = [name for name, _, marker in declared if re.search(f"extra == .{extra}.$", marker)]
+    if not own:
+        return f'In the neurochip folder, run: pip install ".[{extra}]"'
+    return "Run: pip install " + " ".join(f'"{name.strip()}"' for name in own)

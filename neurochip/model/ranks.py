@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from neurochip.model.arrays import Array
-from neurochip.model.errors import NeurochipError
+from neurochip.model.errors import NeurochipError, installing
 
 _LAUNCHERS = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
 
@@ -48,7 +48,7 @@ def world() -> Ranks:
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
-        remedy = "Install neurochip's extra mpi, and an MPI library such as MPICH."
+        remedy = f"{installing('mpi')}, and install an MPI library such as MPICH."
         raise NeurochipError("cannot run under MPI", f"{error}.", remedy) from error
     sys.excepthook = lambda _, error, __: end_job("".join(traceback.format_exception(error)), 1)
     return Ranks(MPI.COMM_WORLD.Dup())
