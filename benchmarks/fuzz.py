@@ -10,7 +10,8 @@ import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from fuzzing import PASSES, READERS, fuzz
+from fuzzed_readers import READERS
+from fuzzing import PASSES, fuzz
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("readers", nargs="+", choices=[*READERS, "all"])

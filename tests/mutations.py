@@ -126,6 +126,28 @@ def damage_archive(rng, data, path):
     write_archive(path, "", 1, manifest, arrays, compress=False)
 
 
+def damage_state(rng, data, path):
+    """A checkpoint holds its records as bytes, of which a few are changed."""
+    if rng.random() < 0.3:
+        return damage_archive(rng, data, path)
+    arrays = read_arrays(io.BytesIO(data))
+    manifest = json.loads(arrays.pop("manifest").item())
+    for _ in range(rng.integers(1, 4)):
+        array = pick(rng, [x for x in arrays.values() if x.size])
+        at = rng.integers(array.size)
+        array[at : at + pick(rng, [1, 1, 4, 64])] = pick(rng, [0, 1, 127, 128, 255])
+    write_archive(path, "", 1, manifest, arrays, compress=False)
+
+
+def damage_headers(rng, data, path):
+    """A binary file's sizes and counts are near its ends."""
+    data = bytearray(data)
+    at, width = pick(rng, [1, -1]) * rng.integers(4, 120) % len(data), pick(rng, [1, 2, 4])
+    number = pick(rng, [0, 1, 3, 24, 64, 255, 7919, 2**31 - 1, 2**32 - 5])
+    data[at : at + width] = number.to_bytes(4, "little")[:width]
+    path.write_bytes(data)
+
+
 def _tables(group):
     return {k: _tables(x) if isinstance(x, h5py.Group) else x[()] for k, x in group.items()}
 
