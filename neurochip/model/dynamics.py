@@ -4,7 +4,7 @@ Weights here are magnitudes, in the unit of the receptor. A parameter of the sho
 number, or one for each synapse in the order of the projection's stream.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from neurochip.model.arrays import Values
@@ -29,6 +29,15 @@ class Learning(Dynamics):
             return fault
         return f"w_min is {self.w_min:g} and w_max is {self.w_max:g}.", "Give w_min at most w_max."
 
+    def rescaled(self, factor: Values) -> "Learning":
+        """The same rule for weights that are `factor` times as large."""
+        amounts = ("w_min", "w_max", *self._amounts())
+        return replace(self, **{name: getattr(self, name) * factor for name in amounts})
+
+    def _amounts(self) -> tuple[str, ...]:
+        """The parameters besides the bounds that are amounts of weight."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PairSTDP(Learning):
@@ -49,6 +58,11 @@ class PairSTDP(Learning):
     soft_potentiation: bool = False
     soft_depression: bool = False
 
+    def _amounts(self) -> tuple[str, ...]:
+        return ("a_plus",) * (not self.soft_potentiation) + ("a_minus",) * (
+            not self.soft_depression
+        )
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DopamineSTDP(Learning):
@@ -66,6 +80,9 @@ class DopamineSTDP(Learning):
     a_minus: Values = parameter(0.01, "", single=True)
     tau_c: Values = parameter(1000.0, "ms", above=0, single=True)
     tau_d: Values = parameter(200.0, "ms", above=0, single=True)
+
+    def _amounts(self) -> tuple[str, ...]:
+        return "a_plus", "a_minus"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -90,6 +107,9 @@ class Hebbian(Learning):
     tau_d: Values = parameter(200.0, "ms", above=0, single=True)
     threshold: Values = parameter(0.0, "", single=True)
 
+    def _amounts(self) -> tuple[str, ...]:
+        return "both", "pre", "post", "constant"
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PES(Learning):
@@ -109,6 +129,9 @@ class PES(Learning):
     tau_trace: Values = parameter(5.0, "ms", above=0, single=True)
     tau_mean: Values = parameter(1000.0, "ms", above=0, single=True)
     full_rate: Values = parameter(400.0, "Hz", above=0, single=True)
+
+    def _amounts(self) -> tuple[str, ...]:
+        return "step", "bcm"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from neurochip.model.errors import Refusal, unknown
 
@@ -27,6 +27,8 @@ APPROXIMATIONS = {
 
 # The code by which an engine says that it drew random synapses or spikes itself.
 ANOTHER_DRAW = "another-draw"
+# The code by which an importer says that it wrote an endless input out to the timeline's end.
+ENDS_WITH_TIMELINE = "ends-with-timeline"
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,12 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.subject}: {self.message} {self.remedy}".rstrip()
+
+
+def gravest_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Each once, by severity and then by size."""
+    rank = get_args(Severity).index
+    return tuple(sorted(dict.fromkeys(findings), key=lambda x: (-rank(x.severity), -x.size)))
 
 
 def accepted_losses(allow: str | Iterable[str]) -> frozenset[str]:

@@ -12,8 +12,8 @@ from neurochip.model.arrays import Array, Values, frozen, indices, numbers
 from neurochip.model.cells import Cell
 from neurochip.model.connectivity import Connectivity
 from neurochip.model.dynamics import Dynamics
-from neurochip.model.errors import ModelError, unknown, user_line
-from neurochip.model.findings import Finding
+from neurochip.model.errors import ModelError, Refusal, unknown, user_line
+from neurochip.model.findings import ENDS_WITH_TIMELINE, Finding
 from neurochip.model.limits import require_neurons
 from neurochip.model.parameters import value_fault
 from neurochip.model.ports import InputPort, OutputPort
@@ -325,6 +325,11 @@ class Network:
                 events.append(event)
             if not left:
                 break
+        for finding in self.findings if left and ran else ():
+            if finding.code == ENDS_WITH_TIMELINE:
+                cause = f"The input of {finding.subject} is known for {self.duration:g} ms."
+                remedy = "Make the script itself run that long, or give load() that duration."
+                raise Refusal(f"cannot run for {duration:g} ms", cause, remedy, finding.origin)
         kept = events[:ran] if ran else events
         return replace(self, timeline=[*kept, Run(left * self.dt)] if left else kept)
 
