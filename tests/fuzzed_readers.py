@@ -31,7 +31,7 @@ ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests/formats/stored/1"
 NETWORK = classifier(1)[0]
 # The steps after which a long run is stopped.
-_STOP = 22
+_STOP = 24
 
 
 class Reader(NamedTuple):
@@ -122,7 +122,7 @@ def _long_runs():
     """With each kind of state that a kernel indexes by, and spikes sent through an old wiring."""
     network = sample_network()
     added = nc.Projection("noise", "taught", nc.AllToAll(5, 6, weight=0.1, delay=7.0), label="new")
-    before = [nc.Run(5), nc.Reset(), nc.Run(_STOP - 8), nc.Change(added), nc.Run(3)]
+    before = [nc.Run(5), nc.Reset(), nc.Run(_STOP - 10), nc.Change(added), nc.Run(5)]
     network = replace(network, timeline=[*before, nc.Assign("taught", "v", -60.0), nc.Run(40)])
     fading = replace(network.projections[1], dynamics=nc.Quantal(sites=3))
     releasing = replace(network, projections=[fading, *network.projections[2:]])

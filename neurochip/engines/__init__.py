@@ -39,11 +39,11 @@ def run(
     Ctrl-C raises `Interrupted`, which holds what was recorded.
     """
     chosen = engine_named(engine or ("float" if isinstance(model, Stepped) else "emulator"))
-    settings = Settings(threads, progress)
+    settings, in_float = Settings(threads, progress), chosen is engine_named("float")
     if checkpoint is not None and chosen.module != "stepping":
         cause, remedy = "It cannot be stopped and stepped on.", "Use the emulator, or float."
         raise Refusal(f"the engine {engine} keeps no checkpoint", cause, remedy)
-    if isinstance(model, Network) and chosen is not engine_named("float"):
+    if isinstance(model, Network) and not in_float:
         model = lower(model, options.get("target", "spinnaker"), options.pop("pool", None))
     compiled = chosen.prepared(model, **options)
     compiled = compiled if duration is None else compiled.lasting(duration)
@@ -54,7 +54,7 @@ def run(
             return stamped(chosen.run(cells, settings), cells.network)
         return stepping.run(cells, replace(settings, gpu=chosen.gpu), checkpoint)
 
-    if isinstance(compiled, Written) and chosen is engine_named("float"):
+    if isinstance(compiled, Written) and in_float:
         if checkpoint is not None:
             cause, remedy = "Rate units run as they are written.", "Use the emulator."
             raise Refusal("the engine float keeps no checkpoint of this model", cause, remedy)

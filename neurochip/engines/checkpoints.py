@@ -39,7 +39,9 @@ class Checkpoint:
         if world().size > 1:
             raise Refusal("cannot keep checkpoints under MPI", "", "Run on threads instead.")
         self.folder, self._identity = Path(folder), _identity(compiled, circuits)
-        self._empty = Recording(compiled.network.dt, compiled.target.name, "checkpoint", ())
+        # The name of its engine ties each file of recordings to this run.
+        self._empty = Recording(compiled.network.dt, compiled.target.name, self._identity, ())
+        self._epochs = [circuit.epoch for circuit in circuits]
         self.epoch, self.pieces = 0, list[tuple[int, Segment]]()
         self._files = self._saved = 0
         self._stored: tuple[Any, Any] | None = None
@@ -58,13 +60,29 @@ class Checkpoint:
                     cause = f"It was made by neurochip {manifest['neurochip']}."
                 remedy = "Repeat the first command to go on, or give another folder."
                 raise ModelError("the checkpoint is of another run", cause, remedy)
-            self.epoch, self._files = manifest["epoch"], manifest["files"]
-            segments, self._stored = manifest["segments"], (manifest, arrays)
-        files = (load_recording(self._recorded(k)) for k in range(self._files))
-        recorded = [piece for file in files for piece in file.segments]
-        with reading(self.folder, "checkpoint"):
-            self.pieces = list(zip(segments, recorded, strict=True))
-        self._saved = len(self.pieces)
+            self.epoch, self._files = _count(manifest["epoch"]), _count(manifest["files"])
+            files = [load_recording(self._recorded(k)) for k in range(self._files)]
+            if any(file.engine != self._identity for file in files):
+                raise ValueError("it holds another run's recordings")
+            recorded = [piece for file in files for piece in file.segments]
+            self.pieces = list(zip(map(_count, manifest["segments"]), recorded, strict=True))
+            self._require_whole(_count(manifest["step"]))
+        self._stored, self._saved = (manifest, arrays), len(self.pieces)
+
+    def _require_whole(self, step: int) -> None:
+        """The pieces have to cover each segment up to the stored step, with no gap or overlap."""
+        epoch = self._epochs[self.epoch]
+        if not epoch.start <= step <= epoch.start + epoch.steps:
+            raise ValueError("its step is not in the run")
+        ends = {x.segment: x.start + x.steps for x in self._epochs[: self.epoch]}
+        ends[epoch.segment] = step
+        reached = dict.fromkeys(ends, 0)
+        for segment, piece in self.pieces:
+            if piece.start != reached.get(segment):
+                raise ValueError("its recordings do not follow on each other")
+            reached[segment] = piece.stop
+        if reached != ends:
+            raise ValueError("its recordings do not end at its step")
 
     def resume(self, simulation: Simulation) -> bool:
         """Give a new simulation the stored state, if there is any."""
@@ -73,8 +91,8 @@ class Checkpoint:
         (manifest, arrays), self._stored = self._stored, None
         with reading(self.folder / _STATE, "checkpoint"):
             restore(simulation, manifest["step"], arrays)
-            for label, register, *place in manifest["first_overflows"]:
-                simulation.tally._first_overflows[label, register] = tuple(place)
+            for label, register, neuron, step in manifest["first_overflows"]:
+                simulation.tally.first_overflows[label, register] = _count(neuron), _count(step)
         return True
 
     def save(self, simulation: Simulation, epoch: int) -> None:
@@ -83,7 +101,7 @@ class Checkpoint:
             recording = replace(self._empty, segments=new)
             save_recording(recording, self._recorded(files), compress=False)
             files += 1
-        firsts = simulation.tally._first_overflows.items()
+        firsts = simulation.tally.first_overflows.items()
         manifest = {
             "identity": self._identity,
             "epoch": epoch,
@@ -99,6 +117,12 @@ class Checkpoint:
 
     def _recorded(self, number: int) -> Path:
         return self.folder / f"recorded-{number}.npz"
+
+
+def _count(value: Any) -> int:
+    if type(value) is not int or value < 0:
+        raise ValueError(f"it has {value!r:.20} where a count belongs")
+    return value
 
 
 def remove_checkpoint(folder: Path) -> None:

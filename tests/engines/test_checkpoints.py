@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 import neurochip as nc
 from neurochip.cli import app
 from neurochip.engines import Interrupted
+from neurochip.formats.archive import read_archive, write_archive
 
 
 def after(steps, action=lambda: signal.raise_signal(signal.SIGINT)):
@@ -160,3 +161,47 @@ def test_the_command_keeps_a_part_and_goes_on(tmp_path, monkeypatch, ending):
     assert not differing(whole.segments, nc.load_recording(folder / "résultat.npz").segments)
     assert not (folder / "état").exists()
     assert signal.getsignal(signal.SIGTERM) is handler
+
+
+def rewritten(folder, change):
+    """The state under a valid checksum, after `change(manifest, arrays)`."""
+    with read_archive(folder / "state.npz", "checkpoint", 1) as (manifest, arrays):
+        change(manifest, arrays)
+    write_archive(folder / "state.npz", "checkpoint", 1, manifest, arrays)
+
+
+@pytest.mark.parametrize(
+    ("target", "name", "cause"),
+    [
+        ("spinnaker", "flying", "time of a spike"),
+        ("spinnaker", "link0_synapses", "is not the network's"),
+        ("spinnaker", "link0_posts", "length of a history"),
+        ("loihi2", "link0_synapses", "is not the network's"),
+        ("generic", "cells0", "wait"),
+    ],
+)
+def test_a_state_that_would_take_a_kernel_out_of_bounds_is_refused(tmp_path, target, name, cause):
+    program = nc.compile(sample_network(), target)
+    with pytest.raises(Interrupted):
+        nc.run(program, checkpoint=tmp_path, progress=after(20))
+    rewritten(tmp_path, lambda _, arrays: arrays[name].fill(200))
+    with pytest.raises(nc.ModelError, match=cause):
+        nc.run(program, checkpoint=tmp_path)
+
+
+@pytest.mark.parametrize("change", [{"step": 19}, {"step": 500}, {"epoch": -1}, {"segments": [1]}])
+def test_a_state_that_does_not_fit_its_recordings_is_refused(tmp_path, change):
+    program = nc.compile(sample_network())
+    with pytest.raises(Interrupted):
+        nc.run(program, checkpoint=tmp_path, progress=after(20))
+    rewritten(tmp_path, lambda manifest, _: manifest.update(change))
+    with pytest.raises(nc.ModelError, match="damaged"):
+        nc.run(program, checkpoint=tmp_path)
+
+
+def test_another_runs_recordings_in_a_checkpoint_are_refused(tmp_path):
+    for seed in (7, 8):
+        nc.run(replace(sample_network(), seed=seed), checkpoint=tmp_path / str(seed))
+    (tmp_path / "8/recorded-0.npz").replace(tmp_path / "7/recorded-0.npz")
+    with pytest.raises(nc.ModelError, match="another run's recordings"):
+        nc.run(sample_network(), checkpoint=tmp_path / "7")

@@ -86,7 +86,7 @@ class Synapses:
         self.filled = np.zeros((layout.shards, max(slots, 64)), np.uint8)
         self._own = layout.own_part(self.post_span)
         # A shard of this process that runs the rule, if any does.
-        self._owner = int(
+        self.owner = int(
             layout.bounds[:-1].searchsorted(self.post_span.start + self._own.start, "right") - 1
         )
 
@@ -104,7 +104,7 @@ class Synapses:
         """One sample of every weight, signed, in the order of the stream."""
         post = self.synapses["post"]
         own = (post >= self._own.start) & (post < self._own.stop)
-        raw = world().summed(self._in_stream_order(self.synapses["weight"] * own))
+        raw = world().summed(self.in_stream_order(self.synapses["weight"] * own))
         sign = self.post.population.cell.inputs[self.pathway.receptor].sign
         members = np.arange(raw.size, dtype=np.int32)
         return Trace(members, np.array([step]), raw[None], sign * self._units(), np.zeros(1), dt)
@@ -112,7 +112,7 @@ class Synapses:
     def carry_over(self, old: "Synapses", exactly: bool) -> None:
         """Go on from what the same synapses have learned, and from their traces."""
         ratio = old._units() / self._units()
-        weight = old._in_stream_order(old.synapses["weight"]) * ratio
+        weight = old.in_stream_order(old.synapses["weight"]) * ratio
         if self.synapses["weight"].dtype.kind != "f":
             beyond = np.abs(weight) > np.iinfo(self.synapses["weight"].dtype).max
             if beyond.any() or (exactly and not is_whole(weight)):
@@ -122,11 +122,11 @@ class Synapses:
             weight = np.rint(weight)
         if self.rule is old.rule:
             for name in self.rule.synapse.keys() - self.plastic.synapses.keys():
-                self.synapses[name] = old._in_stream_order(old.synapses[name])[self.ids]
+                self.synapses[name] = old.in_stream_order(old.synapses[name])[self.ids]
             self.pres[:], self.posts[:], self.shared[:] = (
-                old.pres[old._owner],
+                old.pres[old.owner],
                 old.posts,
-                old.shared[old._owner],
+                old.shared[old.owner],
             )
         self.synapses["weight"] = weight[self.ids]
 
@@ -189,7 +189,7 @@ class Synapses:
             job[name] = value
         return job
 
-    def _in_stream_order(self, column: Array) -> Array:
+    def in_stream_order(self, column: Array) -> Array:
         ordered = np.empty(column.shape, column.dtype)
         ordered[self.ids] = column
         return ordered
@@ -201,7 +201,7 @@ class Synapses:
         return (
             unit[:1]
             if (unit == unit[0]).all()
-            else unit[self._in_stream_order(self.synapses["post"])]
+            else unit[self.in_stream_order(self.synapses["post"])]
         )
 
 

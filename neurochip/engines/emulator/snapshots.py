@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from neurochip.engines.emulator.kernels.records import FLIGHT
-from neurochip.engines.emulator.links import Synapses
 from neurochip.engines.emulator.simulation import Simulation
+from neurochip.engines.emulator.vetting import vet_cells, vet_link, vet_transit
 from neurochip.model.arrays import Array
 
 
@@ -24,12 +24,11 @@ def snapshot(simulation: Simulation) -> dict[str, Array]:
     for k, cells in enumerate(simulation.cells.values()):
         state |= {f"cells{k}": cells.state, f"cells{k}_shared": cells.shared}
     for k, link in enumerate(simulation.links.values()):
-        owner = link._owner
         state |= {
-            f"link{k}_synapses": link._in_stream_order(link.synapses),
-            f"link{k}_pres": link.pres[owner],
+            f"link{k}_synapses": link.in_stream_order(link.synapses),
+            f"link{k}_pres": link.pres[link.owner],
             f"link{k}_posts": link.posts,
-            f"link{k}_shared": link.shared[owner],
+            f"link{k}_shared": link.shared[link.owner],
             f"link{k}_ring": link.ring,
         }
     # As bytes, since a record may have no fields, or gaps between them.
@@ -37,7 +36,7 @@ def snapshot(simulation: Simulation) -> dict[str, Array]:
 
 
 def restore(simulation: Simulation, step: int, stored: Mapping[str, Array]) -> None:
-    """Give a new simulation of the same circuit that state."""
+    """Give a new simulation of the same circuit that state, or raise ValueError."""
 
     def read(name: str, like: Array) -> Array:
         return np.frombuffer(stored[name], like.dtype) if like.itemsize else like.ravel()
@@ -49,7 +48,9 @@ def restore(simulation: Simulation, step: int, stored: Mapping[str, Array]) -> N
     simulation.step = step
     fill("inputs", transit.inputs)
     transit.arrivals = read("arrivals", transit.arrivals).copy()
-    _launch(simulation, np.frombuffer(stored["flying"], np.int64).reshape(-1, 3))
+    flying = np.frombuffer(stored["flying"], np.int64).reshape(-1, 3)
+    vet_transit(transit, flying, step)
+    _launch(simulation, flying)
     fill("counts", tally.counts)
     simulation.settle()
     fill("overflows", tally.overflows)
@@ -59,19 +60,18 @@ def restore(simulation: Simulation, step: int, stored: Mapping[str, Array]) -> N
         cells.prime()
         fill(f"cells{k}", cells.state)
         fill(f"cells{k}_shared", cells.shared)
+        vet_cells(cells)
     for k, link in enumerate(simulation.links.values()):
-        link.synapses[:] = read(f"link{k}_synapses", link.synapses)[link.ids]
+        fresh = link.synapses.copy()
+        link.synapses[:] = read(f"link{k}_synapses", fresh).reshape(fresh.shape)[link.ids]
         for name in ("pres", "shared"):
             for own in getattr(link, name):
                 fill(f"link{k}_{name}", own)
         fill(f"link{k}_posts", link.posts)
         fill(f"link{k}_ring", link.ring)
-        _mark_filled(link)
+        link.filled[:, : len(link.ring)] = link.ring.any(axis=1)
+        vet_link(link, fresh, step)
     simulation.reload()
-
-
-def _mark_filled(link: Synapses) -> None:
-    link.filled[:, : len(link.ring)] = link.ring.any(axis=1)
 
 
 def _flying(simulation: Simulation) -> Array:

@@ -18,7 +18,7 @@ class Tally:
         # Synaptic events sent, delivered and dropped, up to the spike counts `_settled`.
         self.events = np.zeros(3, np.int64)
         self._settled = self.counts.copy()
-        self._first_overflows: dict[tuple[str, str], tuple[int, int]] = {}
+        self.first_overflows: dict[tuple[str, str], tuple[int, int]] = {}
 
     def grow(self, neurons: int) -> None:
         if not (more := neurons - self.counts.size):
@@ -42,7 +42,7 @@ class Tally:
                 counts, steps = self.overflows[layout.span(group), position].T
                 if (neurons := np.flatnonzero(counts)).size:
                     first = int(neurons[steps[neurons].argmin()])
-                    place = self._first_overflows.setdefault(
+                    place = self.first_overflows.setdefault(
                         (label, register), (first, int(steps[first]))
                     )
                     found.append(Overflow(label, register, int(counts.sum()), *place))
