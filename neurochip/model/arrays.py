@@ -23,6 +23,11 @@ def frozen(values: Values, dtype: Any = float) -> Array:
 
 
 def numbers(values: Values, name: str) -> Array:
+    first = values[0] if isinstance(values, list | tuple) and values else values
+    # NumPy would drop the unit, and Brian2's 20 ms would become 0.02.
+    if _has_unit(first):
+        remedy = "Give plain numbers, in ms, mV, nA, uS, nF or Hz."
+        raise ModelError(f"{name} has a unit", f"It is {first!s:.60}.", remedy)
     try:
         return frozen(values)
     except (TypeError, ValueError):
@@ -31,8 +36,16 @@ def numbers(values: Values, name: str) -> Array:
         ) from None
 
 
+def _has_unit(value: Any) -> bool:
+    """As a quantity of Brian2, or of Quantities or Pint."""
+    plain = getattr(value, "is_dimensionless", True)
+    return not plain or bool(getattr(value, "dimensionality", None))
+
+
 def indices(values: Values, name: str) -> Array:
     given = np.asarray(values)
+    if given.dtype.kind == "b" and given.size:
+        raise ModelError(f"{name} are a mask", "", "Give indices: numpy.flatnonzero(mask).")
     if given.dtype.kind not in "iu":
         given = numbers(values, name)
         if not np.all(np.isfinite(given) & (given == np.rint(given))):

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from neurochip.model.arrays import Values, frozen, numbers
+from neurochip.model.arrays import Values, frozen, indices, numbers
 from neurochip.model.errors import ModelError
 from neurochip.model.parameters import Fault, Parameterised, parameter
 
@@ -296,7 +296,8 @@ class SpikeArray(Cell):
     times: Values = ()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "neurons", frozen(self.neurons, np.int64))
+        neurons = indices(self.neurons, "the neurons of spikes").reshape(np.shape(self.neurons))
+        object.__setattr__(self, "neurons", frozen(neurons, np.int64))
         object.__setattr__(self, "times", numbers(self.times, "a spike time"))
         if self.neurons.ndim != 1 or self.neurons.shape != self.times.shape:
             raise ModelError(

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
@@ -41,6 +41,12 @@ class Synapses(NamedTuple):
     delay: Array
 
 
+def joined(blocks: Sequence[Synapses]) -> Synapses:
+    if not blocks:
+        return Synapses(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0), np.empty(0))
+    return Synapses(*(np.concatenate(column) for column in zip(*blocks, strict=True)))
+
+
 class Connectivity(ABC):
     """A list, a kernel or a seeded rule. Every pass over it gives the same blocks."""
 
@@ -50,10 +56,7 @@ class Connectivity(ABC):
 
     def gather(self) -> Synapses:
         """All synapses at once."""
-        blocks = list(self.blocks())
-        if not blocks:
-            return Synapses(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0), np.empty(0))
-        return Synapses(*(np.concatenate(column) for column in zip(*blocks, strict=True)))
+        return joined(list(self.blocks()))
 
 
 @dataclass(frozen=True, eq=False)

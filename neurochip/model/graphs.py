@@ -50,7 +50,7 @@ def neurons_of(graph: Any) -> list[Hashable]:
         remedy = "Give a NetworkX graph; networkx.from_numpy_array makes one of a matrix."
         raise ModelError(f"a {type(graph).__name__} is not a graph", "", remedy)
     nodes = list(graph.nodes)
-    if all(str(node).isdecimal() for node in nodes):
+    if all(str(node).removeprefix("-").isdecimal() for node in nodes):
         return sorted(nodes, key=int)
     return nodes
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import uint32
 
 from neurochip.model.arrays import Array, varying
-from neurochip.model.connectivity import BLOCK_SIZE, Connectivity, Synapses
+from neurochip.model.connectivity import BLOCK_SIZE, Connectivity, Synapses, joined
 
 
 def batches(synapses: Connectivity, size: int) -> Iterator[Synapses]:
@@ -26,9 +26,7 @@ def batches(synapses: Connectivity, size: int) -> Iterator[Synapses]:
 
 
 def _joined(blocks: list[Synapses]) -> Synapses:
-    if len(blocks) == 1:
-        return blocks[0]
-    return Synapses(*(np.concatenate(column) for column in zip(*blocks, strict=True)))
+    return blocks[0] if len(blocks) == 1 else joined(blocks)
 
 
 @dataclass(frozen=True, eq=False)
