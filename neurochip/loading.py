@@ -79,17 +79,16 @@ def load(model: Any, **parameters: Any) -> Network | Program:
     """A recipe or `.nchip` file as a `Program`, and any other model as a `Network`.
 
     `parameters` go to a built-in model, or to the reader of a NIR, lava-dl, Brian2 or Nengo model.
+    A script takes a list of `arguments`.
     """
     if not isinstance(model, str | os.PathLike) and hasattr(model, "edges"):
         return _from_nir(model, parameters)
     if nengo.is_network(model):
         known = "duration", "target", "dt", "seed", "relays", "refractory"
-        for name in sorted(parameters.keys() - set(known)):
-            raise unknown("parameter of a Nengo network", name, known)
+        _require_known(parameters, known, "a Nengo network")
         return nengo.from_nengo(model, **parameters)
     if brian.is_network(model):
-        for name in sorted(parameters.keys() - {"namespace", "duration"}):
-            raise unknown("parameter of a Brian2 network", name, ("namespace", "duration"))
+        _require_known(parameters, ("namespace", "duration"), "a Brian2 network")
         return brian.from_brian2(model, **parameters)
     source = open_model(model, parameters).approximated()
     if isinstance(source.model, Network) and Path(model).suffix.lower() == ".toml":
@@ -164,8 +163,12 @@ def open_models(
         _refuse_unused(model, parameters=parameters, arguments=arguments)
         return [Source(load_net(path, dt), choose({"target": "loihi2"}))]
     if suffix == ".py":
+        stored = parameters.pop("arguments", [])
         _refuse_unused(model, parameters=parameters)
-        script = _Script(path, arguments, seed, choose)
+        if not isinstance(stored, list | tuple) or not all(isinstance(x, str) for x in stored):
+            remedy = 'Give a list of text, such as ["--size", "9"].'
+            raise ModelError(f"the arguments of {model} are {stored!r:.60}", "", remedy)
+        script = _Script(path, arguments or stored, seed, choose)
         return script.played(playing) if playing else [script.captured()]
     if suffix or path.exists():
         remedy = f"Give a {', '.join(_SUFFIXES)} file, or one of: {', '.join(MODELS)}."
@@ -238,8 +241,7 @@ class _Script:
 
 
 def _from_nir(model: Any, parameters: Mapping[str, Any]) -> Network:
-    for name in sorted(parameters.keys() - {"dt", "reset"}):
-        raise unknown("parameter of a NIR model", name, ("dt", "reset"))
+    _require_known(parameters, ("dt", "reset"), "a NIR model")
     return load_nir(model, **parameters)
 
 
@@ -249,6 +251,11 @@ def _with_tuning(source: Source) -> Source:
     if not isinstance(source.model, Network) or not (tuning := options.pop("tuning", None)):
         return source
     return replace(source, model=replace(source.model, tuning=tuning), options=options)
+
+
+def _require_known(parameters: Mapping[str, Any], known: Sequence[str], of: str) -> None:
+    for name in sorted(parameters.keys() - set(known)):
+        raise unknown(f"parameter of {of}", name, known)
 
 
 def _refuse_unused(model: object, **given: Any) -> None:

@@ -7,6 +7,8 @@ import pytest
 
 import neurochip as nc
 from neurochip.cli import main
+from neurochip.cli.display import show_findings
+from neurochip.model.findings import Finding
 
 SMALL = ("cuba", "--set", "size=400", "--duration", "100")
 SCRIPT = """\
@@ -160,6 +162,10 @@ def test_a_script_may_build_its_network_directly(neurochip, tmp_path):
     ("arguments", "words"),
     [
         (("compile", "model.py", "-o", "model.html"), "End its name with .nchip or .nir"),
+        (("run", "model.py", "-o", "model.py"), "End its name with .npz"),
+        (("run", "model.py", "--plot", "a.pdf"), "End its name with .png"),
+        (("compare", "model.py", "-o", "model.py"), "End its name with .html"),
+        (("run", "model.py", "-o", "model.py/a/b.npz"), "no folder that you may write in"),
         (("compile", "model.py", "--neurons-per-core", "0"), "0"),
         (("compare", "model.py", "--reference", "nengo"), "no Nengo model"),
         (("run", "arm", "--set", "duration=abc"), "the parameter duration of arm"),
@@ -169,6 +175,23 @@ def test_an_option_that_cannot_be_met_is_refused(neurochip, arguments, words):
     result = neurochip(*arguments)
     assert result.status == 2
     assert words in result.err
+
+
+def test_like_findings_are_grouped_under_the_largest(capsys):
+    findings = [Finding("a", "quantize", f"part {k}", "Rounded.", size=k) for k in range(40)]
+    show_findings([*findings, Finding("b", "run", "it", "Lost.", severity="warning")])
+    lines = [line.strip() for line in capsys.readouterr().out.splitlines()]
+    assert lines[1:3] == ["warning: it: Lost.", "note: part 39: Rounded."]
+    assert lines[3].startswith("and 39 like it")
+    assert len(lines) < 8
+
+
+def test_a_tuned_recipe_keeps_its_scripts_arguments(neurochip, tmp_path):
+    text = SCRIPT.format(cell="sim.IF_curr_exp()", delay=1.0)
+    size = "int([20, *sys.argv[1:]][-1]),"
+    (tmp_path / "sized.py").write_text("import sys\n" + text.replace("20,", size))
+    assert neurochip("tune", "sized.py", "--trials", "1", "-o", "a.toml", "--", "7").status == 0
+    assert nc.load("a.toml").network.population("cells").size == 7
 
 
 def test_a_built_in_nengo_model_is_compared_with_nengo(neurochip):

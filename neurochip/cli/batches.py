@@ -11,6 +11,7 @@ from neurochip.cli.display import (
     show_findings,
     show_json,
     show_table,
+    show_written,
 )
 from neurochip.comparison.accuracy import percent
 from neurochip.engines.batch import Batch, feeding, run_batch
@@ -41,8 +42,7 @@ def run_samples(
         show_json(summary)
     else:
         _show(batch, summary)
-    if output:
-        console(stderr=True).print(f"Wrote {output}", soft_wrap=True)
+    show_written(output)
 
 
 def _summary(batch: Batch, engine: str) -> dict[str, Any]:

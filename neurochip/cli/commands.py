@@ -12,13 +12,19 @@ from neurochip.cli.display import (
     show_findings,
     show_json,
     show_table,
+    show_written,
 )
-from neurochip.cli.options import Answer, Json, Labels, Model, Readout, Threads, takes_model
+from neurochip.cli.options import (
+    Answer,
+    Json,
+    Labels,
+    Model,
+    Readout,
+    Threads,
+    takes_model,
+    written,
+)
 from neurochip.model.errors import ModelError, unknown
-
-
-def _output(help: str) -> Any:
-    return Option("--output", "-o", help=help, dir_okay=False)
 
 
 def _conclude(result: Any, as_json: bool) -> None:
@@ -31,13 +37,10 @@ def _conclude(result: Any, as_json: bool) -> None:
         raise Exit(1)
 
 
-def _wrote(path: Path | None) -> None:
-    if path:
-        console(stderr=True).print(f"Wrote {path}", soft_wrap=True)
-
-
 def demo(
-    output: Annotated[Path, _output("The page to write.")] = Path("neurochip-demo.html"),
+    output: Annotated[Path, written("The page to write.", ".html", ".htm")] = Path(
+        "neurochip-demo.html"
+    ),
     as_json: Json = False,
 ) -> None:
     """Compare a 4,000-cell network on SpiNNaker and Loihi with a float reference."""
@@ -56,7 +59,7 @@ def demo(
     else:
         for comparison in comparisons:
             console().print(comparison, "")
-    _wrote(output)
+    show_written(output)
     if not passed:
         raise Exit(1)
 
@@ -64,7 +67,9 @@ def demo(
 @takes_model
 def compile_(
     model: Model,
-    output: Annotated[Path | None, _output("Store it as a .nchip or .nir file.")] = None,
+    output: Annotated[
+        Path | None, written("Store it as a .nchip or .nir file.", ".nchip", ".nir")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Compile a model: its findings, its cores and chips, and how full each is."""
@@ -72,9 +77,6 @@ def compile_(
     from neurochip.formats.nir import save_nir
     from neurochip.formats.programs import save_program
 
-    if output and output.suffix.lower() not in (".nchip", ".nir"):
-        cause = "A model's file is known by its ending."
-        raise ModelError(f"cannot write {output}", cause, "End its name with .nchip or .nir.")
     with progress_bar("Compiling"):
         program = model.program()
         if output:
@@ -83,7 +85,7 @@ def compile_(
         show_json(program_summary(program))
     else:
         show_program(program)
-    _wrote(output)
+    show_written(output)
 
 
 @takes_model
@@ -92,8 +94,11 @@ def run(
     engine: Annotated[
         str | None, Option("--engine", "-e", help="See `neurochip list`.  [default: emulator]")
     ] = None,
-    output: Annotated[Path | None, _output("Store the recording as a .npz file.")] = None,
-    plot: Annotated[Path | None, Option(help="Draw the spikes and traces into a PNG file.")] = None,
+    output: Annotated[Path | None, written("Store the recording as a .npz file.", ".npz")] = None,
+    plot: Annotated[
+        Path | None,
+        written("Draw the spikes and traces into a PNG file.", ".png", flags=("--plot",)),
+    ] = None,
     checkpoint: Annotated[
         Path | None,
         Option(metavar="FOLDER", help="Keep the run's state here, and go on from it if stopped."),
@@ -114,15 +119,17 @@ def run(
             raise ModelError("a batch keeps no checkpoint", "", "Leave --checkpoint out.")
         settings = {"engine": engine, "threads": threads, "output": answer, "readout": readout}
         return run_samples(*batch, output, as_json, settings)
-    from neurochip.cli.running import run_model
+    from neurochip.cli.running import Job
 
-    run_model(model, engine, threads, output, plot, checkpoint, as_json)
+    Job(model, engine, threads, output, plot, checkpoint, as_json).run()
 
 
 @takes_model
 def compare_(
     model: Model,
-    output: Annotated[Path | None, _output("Write the report as one HTML page.")] = None,
+    output: Annotated[
+        Path | None, written("Write the report as one HTML page.", ".html", ".htm")
+    ] = None,
     recording: Annotated[
         Path | None, Option(help="Also judge this recording, from a board or a deployed script.")
     ] = None,
@@ -181,7 +188,7 @@ def compare_(
         if output:
             progress("Drawing the page", 0, 1)
             comparison.save(output)
-    _wrote(output)
+    show_written(output)
     _conclude(comparison, as_json)
 
 
@@ -256,7 +263,7 @@ def deploy_(
         show_json({"folder": str(output), "findings": [finding.to_dict() for finding in findings]})
     else:
         show_findings(findings)
-    _wrote(output)
+    show_written(output)
 
 
 def setup(what: Annotated[str, Argument(metavar="lava")], as_json: Json = False) -> None:

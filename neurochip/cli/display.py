@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -12,7 +14,7 @@ if TYPE_CHECKING:
 
 Progress = Callable[[str, int, int], None]
 _STYLES = {"loss": "red", "warning": "yellow", "note": "dim"}
-_MOST_NOTES = 12
+_MOST_ALIKE = 3
 
 
 def console(*, stderr: bool = False) -> "Console":
@@ -40,20 +42,33 @@ def show_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]
 
 
 def show_findings(findings: Iterable["Finding"]) -> None:
-    """The gravest first. Notes past the first few are only counted."""
+    """The gravest first. Of many of one kind, the largest stands for the rest."""
     from rich.padding import Padding
     from rich.text import Text
 
-    ranked = sorted(findings, key=lambda finding: list(_STYLES).index(finding.severity))
-    shown = sum(finding.severity != "note" for finding in ranked) + _MOST_NOTES
+    from neurochip.model.findings import gravest_first
+
+    kinds: dict[tuple[str, str], list[Finding]] = {}
+    for finding in gravest_first(findings):
+        kinds.setdefault((finding.severity, finding.code), []).append(finding)
     output = console()
-    if ranked:
+    if kinds:
         output.print("Findings", style="bold")
-    for finding in ranked[:shown]:
-        line = Text.assemble((f"{finding.severity}: ", _STYLES[finding.severity]), str(finding))
-        output.print(Padding(line, (0, 0, 0, 2), expand=False))
-    if ranked[shown:]:
-        output.print(f"  and {len(ranked) - shown} more notes, which --json lists.", style="dim")
+    for (severity, _), alike in kinds.items():
+        shown = 1 if len(alike) > _MOST_ALIKE else len(alike)
+        for finding in alike[:shown]:
+            line = Text.assemble((f"{severity}: ", _STYLES[severity]), str(finding))
+            output.print(Padding(line, (0, 0, 0, 2), expand=False))
+        if others := alike[shown:]:
+            subjects = ", ".join(dict.fromkeys(finding.subject for finding in others))
+            subjects = textwrap.shorten(subjects, 120, placeholder=" ...")
+            line = Text(f"and {len(others):,} like it, which --json lists: {subjects}", "dim")
+            output.print(Padding(line, (0, 0, 0, 4), expand=False))
+
+
+def show_written(*paths: Path | None) -> None:
+    for path in filter(None, paths):
+        console(stderr=True).print(f"Wrote {path}", soft_wrap=True)
 
 
 @contextlib.contextmanager

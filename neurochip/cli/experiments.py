@@ -5,9 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from neurochip.cli.display import console, progress_bar, show_json, show_table
-from neurochip.cli.options import Json, Threads, _assignment
-from neurochip.model.errors import ModelError
+from neurochip.cli.display import console, progress_bar, show_json, show_table, show_written
+from neurochip.cli.options import Json, Threads, assignment, written
 
 
 def experiment(
@@ -17,8 +16,7 @@ def experiment(
         Option("--target", "-t", help="A chip, or a TOML file. Repeat it for several."),
     ] = None,
     output: Annotated[
-        Path | None,
-        Option("--output", "-o", dir_okay=False, help="Write a page with the figures, as HTML."),
+        Path | None, written("Write a page with the figures, as HTML.", ".html", ".htm")
     ] = None,
     quick: Annotated[bool, Option("--quick", help="A reduced protocol.")] = False,
     seed: Annotated[int, Option(help="The first seed.")] = 0,
@@ -33,8 +31,6 @@ def experiment(
     """Repeat a published experiment in float and on a chip, and judge both."""
     from neurochip.zoo.experiment import run_experiment
 
-    if output and output.suffix.lower() not in (".html", ".htm"):
-        raise ModelError(f"cannot write {output}", "", "Give the path of an .html file.")
     with progress_bar("Preparing") as progress:
         result = run_experiment(
             name,
@@ -43,7 +39,7 @@ def experiment(
             seed=seed,
             seeds=seeds,
             data=data,
-            parameters=dict(map(_assignment, parameter or ())),
+            parameters=dict(map(assignment, parameter or ())),
             threads=threads,
             progress=progress,
         )
@@ -59,6 +55,6 @@ def experiment(
     # After the table, so that a page that cannot be written loses no result.
     if output:
         result.save(output)
-        console(stderr=True).print(f"Wrote {output}", soft_wrap=True)
+    show_written(output)
     if not result.passed:
         raise Exit(1)

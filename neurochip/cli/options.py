@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
@@ -26,6 +27,24 @@ Answer = Annotated[
     str | None, Option(metavar="LABEL", help="Which of several outputs decides for a sample.")
 ]
 Readout = Annotated[str, Option(metavar="sum|max|last", help="How an output of v decides.")]
+
+
+def written(help: str, *endings: str, flags: tuple[str, ...] = ("--output", "-o")) -> Any:
+    """The option of a file to write. It is checked before any work, which would else be lost."""
+
+    def checked(path: Path | None) -> Path | None:
+        if path is None:
+            return None
+        headline = f"cannot write {path}"
+        if path.suffix.lower() not in endings:
+            raise ModelError(headline, "", f"End its name with {' or '.join(endings)}.")
+        folder = next(filter(os.path.exists, path.absolute().parents), path.parent)
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            cause = f"{folder} is no folder that you may write in."
+            raise ModelError(headline, cause, "Choose another path.")
+        return path
+
+    return Option(*flags, help=help, dir_okay=False, callback=checked)
 
 
 @dataclass(frozen=True)
@@ -98,6 +117,11 @@ class Model:
         str | None, Option(help="rate, latency or current: spreads --input over --duration.")
     ] = None
 
+    @property
+    def run_time(self) -> float | None:
+        """What the timeline is cut or drawn out to. With --input, the duration is a sample's."""
+        return None if self.input else self.duration
+
     def sources(self, playing: "Playing | None" = None) -> list["Source"]:
         from neurochip.loading import open_models
         from neurochip.targets.target import load_target
@@ -117,10 +141,12 @@ class Model:
             raise ModelError("there is nothing to encode", "", "Give --input too.")
         return list(map(self._filled, sources)) if self.input else sources
 
-    def parameters(self, *, seeded: bool = False) -> dict[str, Any]:
-        """As a recipe holds them, which is with the seed."""
-        given = {"dt": self.dt, "reset": self.reset, "seed": self.seed if seeded else None}
-        parameters = dict(map(_assignment, self.parameter or ()))
+    def parameters(self, *, stored: bool = False) -> dict[str, Any]:
+        """To be `stored` in a recipe, they include the seed and a script's arguments."""
+        given: dict[str, Any] = {"dt": self.dt, "reset": self.reset}
+        if stored:
+            given |= {"seed": self.seed, "arguments": self.arguments or None}
+        parameters = dict(map(assignment, self.parameter or ()))
         return parameters | {name: value for name, value in given.items() if value is not None}
 
     def samples(self, source: "Source", labels: Path | None = None) -> "Samples":
@@ -135,7 +161,7 @@ class Model:
             if labels:
                 raise ModelError("there are labels and no samples", "", "Give --input too.")
             return None
-        source = replace(self, input=None, encoder=None).source()
+        source = self.without_sample()
         samples = self.samples(source, labels)
         return (source, samples) if len(samples) > 1 or labels else None
 
@@ -150,7 +176,14 @@ class Model:
         if not isinstance(source.model, Network):
             cause = "Its input was fixed when it was compiled."
             raise ModelError(f"{self.model} takes no sample", cause, "Give the model's own file.")
-        return replace(source, model=samples.fill(source.model))
+        network = samples.fill(source.model)
+        if self.duration is not None:
+            latency = max((port.latency for port in network.outputs), default=0)
+            network = network.lasting(self.duration + latency * network.dt)
+        return replace(source, model=network)
+
+    def without_sample(self) -> "Source":
+        return (replace(self, input=None, encoder=None) if self.input else self).source()
 
     def source(self) -> "Source":
         return self.sources()[0]
@@ -178,7 +211,7 @@ class Model:
             options["allow"] = [*options.get("allow", ()), *self.allow]
         if self.approximate:
             options["approximate"] = [*options.get("approximate", ()), *self.approximate]
-        for key, value in map(_assignment, self.scale or ()):
+        for key, value in map(assignment, self.scale or ()):
             label, _, name = key.rpartition(".")
             scales = spelt_out(options.get("scales"))
             options["scales"] = {
@@ -191,13 +224,13 @@ class Model:
         from neurochip.engines.table import ENGINES
         from neurochip.program import Program
 
-        source = (source or self.source()).approximated(self.duration)
+        source = (source or self.source()).approximated(self.run_time)
         program = ENGINES["emulator"].prepared(source.model, **source.options)
         assert isinstance(program, Program)
-        return program if self.duration is None else program.lasting(self.duration)
+        return program if self.run_time is None else program.lasting(self.run_time)
 
 
-def _assignment(text: str) -> tuple[str, Any]:
+def assignment(text: str) -> tuple[str, Any]:
     name, equals, value = text.rpartition("=")
     if not (name and equals):
         raise ModelError(f"cannot read the option {text!r}", "", "Write it as NAME=VALUE.")

@@ -1,13 +1,19 @@
 """The command `tune`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from neurochip.cli.display import console, progress_bar, show_findings, show_json, show_table
-from neurochip.cli.options import Json, Model, Threads, takes_model
+from neurochip.cli.display import (
+    console,
+    progress_bar,
+    show_findings,
+    show_json,
+    show_table,
+    show_written,
+)
+from neurochip.cli.options import Json, Model, Threads, takes_model, written
 from neurochip.model.errors import ModelError
 
 if TYPE_CHECKING:
@@ -17,9 +23,7 @@ if TYPE_CHECKING:
 @takes_model
 def tune(
     model: Model,
-    output: Annotated[
-        Path | None, Option("--output", "-o", help="Write a recipe: a .toml file.", dir_okay=False)
-    ] = None,
+    output: Annotated[Path | None, written("Write a recipe: a .toml file.", ".toml")] = None,
     reference: Annotated[
         str | None,
         Option(help="brian2, nest, or a stored run of one.  [default: the model in float64]"),
@@ -35,7 +39,9 @@ def tune(
     ] = None,
     sweep: Annotated[
         Path | None,
-        Option(metavar="FILE.png", help="Also plot the error against weight and state bits."),
+        written(
+            "Plot the error against weight and state bits, as PNG.", ".png", flags=("--sweep",)
+        ),
     ] = None,
     threads: Threads = None,
     as_json: Json = False,
@@ -44,18 +50,15 @@ def tune(
     from neurochip import tuning
     from neurochip.formats.recordings import load_recording
 
-    for path, suffix in ((output, ".toml"), (sweep, ".png")):
-        if path and path.suffix.lower() != suffix:
-            raise ModelError(f"cannot write {path}", "", f"Give the path of a {suffix} file.")
     with progress_bar("Compiling") as progress:
-        source = (replace(model, input=None, encoder=None) if model.input else model).source()
+        source = model.without_sample()
         if source.closed_loop:
             cause = "It reacts to its own results, so another chip gives it another input."
             raise ModelError(f"cannot tune {model.model}", cause, "Tune it with a fixed input.")
         stored = reference and reference.lower().endswith(".npz")
         options: dict[str, Any] = source.options | {
             "inputs": model.samples(source) if model.input else None,
-            "duration": None if model.input else model.duration,
+            "duration": model.run_time,
             "reference": load_recording(reference) if reference and stored else reference,
             "discard": discard,
             "samples": samples,
@@ -66,7 +69,7 @@ def tune(
         network: Any = source.model
         tuned = tuning.tune(network, **options)
         if output:
-            tuned.save(output, model.model, **model.parameters(seeded=True))
+            tuned.save(output, model.model, **model.parameters(stored=True))
         swept = tuning.sweep(network, **options) if sweep else None
         if sweep and swept:
             swept.save(sweep)
@@ -74,8 +77,7 @@ def tune(
         show_json(tuned.to_dict() | {"sweep": swept.to_dict() if swept else None})
     else:
         _show(tuned, swept)
-    for path in filter(None, (output, sweep)):
-        console(stderr=True).print(f"Wrote {path}", soft_wrap=True)
+    show_written(output, sweep)
 
 
 def _percent(share: float | None, sign: str = "") -> str:

@@ -47,7 +47,9 @@ def binned(
     _, first, owner = np.unique(
         columns.get("sample", np.zeros(times.size)), return_index=True, return_inverse=True
     )
-    if not unit and not events:
+    if not unit and events:
+        _refuse_coarser(times / scale, due, dt)
+    elif not unit:
         _refuse_crowding(np.stack([owner, channels, due, times]), dt)
     length = steps or int(due.max(initial=0)) + 1
     if due.size and (due.min() >= length or length * port.size > _LARGEST_SAMPLE):
@@ -69,6 +71,16 @@ def binned(
         return counts.reshape(rows, port.size)
 
     return bounds.size - 1, make, labels
+
+
+def _refuse_coarser(times: Array, due: Array, dt: float) -> None:
+    """Seconds or ms that are taken for µs have fractions, or all fall in the first step."""
+    last = times.max(initial=0)
+    parts = last < 100_000 and (np.abs(times - np.rint(times)) > GRID_TOLERANCE).any()
+    if parts or ((times != last).any() and not due.any()):
+        cause = f"If they are in µs, they end at {last / 1000:g} ms, with steps of {dt:g} ms."
+        remedy = "Call the column time_s, time_ms or time_us, or give time_unit=."
+        raise ModelError("cannot tell the unit of the events' times", cause, remedy)
 
 
 def _refuse_crowding(spikes: Array, dt: float) -> None:

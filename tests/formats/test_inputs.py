@@ -149,6 +149,16 @@ def test_recipes_as_they_are_typed(tmp_path):
         open_model(saved(tmp_path, text.replace("CUBA", "cuba."), "a.toml"))
 
 
+@pytest.mark.parametrize(
+    ("times", "unit", "steps"), [([0.001, 0.3], "s", [1, 300]), ([1, 300], "ms", [1, 300])]
+)
+def test_events_in_another_unit_are_not_squeezed_into_one_step(times, unit, steps):
+    events = {"t": np.array(times), "x": np.array([0, 1])}
+    with pytest.raises(nc.ModelError, match="cannot tell the unit"):
+        nc.load_inputs(events, taking(2))
+    assert np.nonzero(nc.load_inputs(events, taking(2), time_unit=unit)[0])[0].tolist() == steps
+
+
 def test_the_commands_take_a_sample(tmp_path):
     from neurochip.cli import app
 
@@ -163,4 +173,4 @@ def test_the_commands_take_a_sample(tmp_path):
     result = CliRunner().invoke(app, list(map(str, command)), catch_exceptions=False)
     assert json.loads(result.stdout)["target"] == "loihi2"
     spikes = nc.load_recording(tmp_path / "out.npz").spikes("dense-0")
-    assert spikes.steps.tolist() == list(range(1, 8))
+    assert spikes.steps.tolist() == list(range(1, 9))
