@@ -1,7 +1,9 @@
 """Programs as `.nchip` files: the network, its target and scales, its integers, and the mapping."""
 
 from collections.abc import Mapping as Dictionary
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from neurochip.program import Program
 from neurochip.targets.circuit import Circuit, Quantized
 from neurochip.targets.description import stored_target
 from neurochip.targets.discretize import discretize
+from neurochip.targets.injection import Injection, Waveform
 from neurochip.targets.outline import outline
 from neurochip.targets.quantize import quantize
 
@@ -63,18 +66,20 @@ def _quantized(manifest: Dictionary[str, Any], decoded: networks.Decoder) -> Qua
     restorer = Restorer(target.longest_delay, remedy)
     circuits = tuple(restorer.circuits(derived.circuits, decoded(manifest["integers"])))
     early, late = decoded(manifest["findings"], tuple[tuple[Finding, ...], ...])
-    message = (
-        "This release computes some of its numbers otherwise, so a run or a deployment may differ."
-    )
-    late += tuple(
-        Finding("stored-numbers", "import", repr(label), message, 1, 0.0, remedy, "warning")
-        for label in dict.fromkeys(restorer.departures)
-    )
-    floats = tuple(map(_with_sources, stepped.circuits, circuits))
+    floats = _with_inputs(stepped.circuits, circuits)
     return Quantized(replace(stepped, circuits=floats, findings=early), circuits, scales, late)
 
 
-def _with_sources(stepped: Circuit, stored: Circuit) -> Circuit:
-    """Every rung gets the same source spikes."""
-    sources = {label: x for label, x in stored.groups.items() if x.tuning or x.events}
-    return replace(stepped, groups={**stepped.groups, **sources})
+def _with_inputs(stepped: Sequence[Circuit], stored: Sequence[Circuit]) -> tuple[Circuit, ...]:
+    """Every rung gets the same source spikes and currents."""
+
+    @cache
+    def current(own: Injection, waveform: Waveform) -> Injection:
+        return own if own.waveform is waveform else replace(own, waveform=waveform)
+
+    circuits = []
+    for own, other in zip(stepped, stored, strict=True):
+        sources = {label: x for label, x in other.groups.items() if x.tuning or x.events}
+        currents = {k: current(x, other.injections[k].waveform) for k, x in own.injections.items()}
+        circuits.append(replace(own, groups={**own.groups, **sources}, injections=currents))
+    return tuple(circuits)

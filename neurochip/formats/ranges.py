@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from neurochip.formats.integers import Numbers
+from neurochip.targets.generic.numbers import ONE
 from neurochip.targets.host_poisson import MOST_PER_STEP
 from neurochip.targets.loihi.engine import LANES
 from neurochip.targets.spinnaker.poisson import FAST, FASTER, SLOW
@@ -30,9 +31,16 @@ def _spinnaker_sources(numbers: Numbers, fresh: Numbers, size: int) -> None:
 
 def _host_sources(numbers: Numbers, fresh: Numbers, size: int) -> None:
     constants, initial = numbers["constants"], numbers["initial"]
-    # The table of rates is searched, so it stays as the network gives it.
-    numbers |= {name: fresh[name] for name in ("shared", "generator_size")}
-    numbers["constants"] = constants | {name: fresh["constants"][name] for name in ("begin", "end")}
+    # The table of rates is searched, from a row at step 0, so its layout stays as it is.
+    table, begin = numbers["shared"], fresh["constants"]["begin"]
+    numbers["generator_size"] = fresh["generator_size"]
+    for name in ("begin", "end"):
+        require_within("place in a table", constants[name], *[fresh["constants"][name]] * 2)
+    require_within("place in a table", initial["row"], 0, 0)
+    require_within("size of a table", table.size, *[fresh["shared"].size] * 2)
+    if table.size:
+        require_within("step of a first rate", table[begin], 0, 0)
+        require_within("rate", table[1::3], 0, MOST_PER_STEP)
     require_within("rate", constants["mean"], 0, MOST_PER_STEP * 1.001)
     require_within("shape", constants["shape"], np.minimum(fresh["constants"]["shape"], 0.1), 1e300)
     require_within("dead time", constants["dead"], 0, 1)
@@ -63,6 +71,12 @@ def _generic_learning(numbers: Numbers, fresh: Numbers, size: int) -> None:
             require_within("lag", values, 0, 65535)
 
 
+def _generic_release(numbers: Numbers, fresh: Numbers, size: int) -> None:
+    for name, values in numbers["synapses"].items():
+        least, most = (1, 65535) if name == "sites" else (0, 2**62 if "rate_" in name else ONE)
+        require_within(f"{name} of a synapse", values, least, most)
+
+
 # By the start of the rule's name.
 _CHECKS: dict[str, Callable[[Numbers, Numbers, int], None]] = {
     "spinnaker_poisson": _spinnaker_sources,
@@ -74,6 +88,9 @@ _CHECKS: dict[str, Callable[[Numbers, Numbers, int], None]] = {
     "generic_dopamine": _generic_learning,
     "generic_hebbian": _generic_learning,
     "generic_pes": _generic_learning,
+    "generic_tsodyks_markram": _generic_release,
+    "generic_quantal": _generic_release,
+    "generic_stochastic": _generic_release,
 }
 
 

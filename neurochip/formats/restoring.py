@@ -5,7 +5,7 @@ taken only once it is known that no kernel can leave its arrays by it.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,17 +15,25 @@ from neurochip.formats.ranges import check_ranges, is_understood, require_within
 from neurochip.model.connectivity import Held, Synapses
 from neurochip.model.errors import ModelError
 from neurochip.targets.circuit import Circuit, Group, Pathway
+from neurochip.targets.injection import Injection, Stairs
 
 # Arrays whose length is not the number of neurons or synapses.
 _ANY_LENGTH = {"shared", "table", "seeds"}
+_WAVEFORM_RANGES = {
+    "first": (0, 2**51),
+    "last": (0, 2**51),
+    "every": (1, 2**31),
+    "key": (0, 2**64 - 1),
+}
+# Another machine's exponential may differ in the last bits.
+_LAST_BITS = 1e-12
 
 
 class Restorer:
-    """`departures` names the parts that could not be given all of their stored numbers."""
+    """It refuses a part that cannot be given all of its stored numbers."""
 
     def __init__(self, longest_delay: int, remedy: str) -> None:
         self._longest_delay, self._remedy = longest_delay, remedy
-        self.departures: list[str] = []
 
     def circuits(self, derived: Sequence[Circuit], stored: Sequence[Numbers]) -> list[Circuit]:
         self._fed = {item.population for each in derived for item in each.injections.values()}
@@ -48,35 +56,37 @@ class Restorer:
         # Without these, the stored numbers would belong to other code or other synapses.
         for name in ("rule", "pairs", "values"):
             if stored.get(name) != fresh.get(name):
-                what = "arithmetic" if name == "rule" else "synapses"
-                cause = f"This release does not give {label!r} the {what} that it was stored with."
-                raise ModelError("the program has changed", cause, self._remedy)
+                raise self._changed(label, "arithmetic" if name == "rule" else "synapses")
         if isinstance(part, Group):
             part = _group(part, stored, fresh)
         elif isinstance(part, Pathway):
             part = _pathway(part, stored, fresh, self._longest_delay)
-            # An exporter's own account of a rule is not stored, and would then be another rule.
-            opaque = part.plastic and any(map(is_dataclass, part.plastic.registers.values()))
-            if opaque and not _same(stored["plastic"], fresh["plastic"]):
-                self.departures.append(label)
+        else:
+            part = _injection(part, stored)
         fresh = part_numbers(part, "weight" in stored)
         if label not in self._fed and "driven" in stored:
             fresh["driven"] = stored["driven"]
         if not _same(stored, fresh):
-            self.departures.append(label)
+            raise self._changed(label, "arithmetic")
         return part
 
+    def _changed(self, label: str, what: str) -> ModelError:
+        cause = f"This release does not give {label!r} the {what} that it was stored with."
+        return ModelError("the program has changed", cause, self._remedy)
 
-def _same(stored: Any, fresh: Any) -> bool:
+
+def _same(stored: Any, fresh: Any, slack: float = 0.0) -> bool:
     """Fields that only `fresh` has are those of a later release, and do not count."""
     if isinstance(stored, Mapping) or isinstance(fresh, Mapping):
         both = isinstance(stored, Mapping) and isinstance(fresh, Mapping)
-        return both and all(name in fresh and _same(x, fresh[name]) for name, x in stored.items())
+        return both and all(k in fresh and _same(x, fresh[k], slack) for k, x in stored.items())
     if isinstance(stored, str | None) or isinstance(fresh, str | None):
         return type(stored) is type(fresh) and stored == fresh
     first, second = np.asarray(stored), np.asarray(fresh)
     if first.ndim and second.ndim and first.shape != second.shape:
         return False
+    if slack and second.dtype.kind == "f":
+        return np.allclose(first, second, slack, 0, equal_nan=True)
     return bool(((first == second) | ((first != first) & (second != second))).all())
 
 
@@ -131,6 +141,25 @@ def _group(group: Group, stored: Numbers, fresh: Numbers) -> Group:
     )
 
 
+def _injection(injection: Injection, stored: Numbers) -> Injection:
+    waveform: Any = injection.waveform
+    if isinstance(waveform, Stairs):
+        steps, levels = np.asarray(stored["steps"]), np.asarray(stored["levels"], float)
+        shaped = steps.ndim == 1 and levels.shape == (steps.size + 1, waveform.levels.shape[1])
+        if steps.dtype.kind != "i" or not shaped or (steps[1:] <= steps[:-1]).any():
+            raise ValueError("the stored steps of a current do not rise, or do not fit its levels")
+        require_within("step of a current", steps, 0, 2**62)
+        require_within("current", levels, -1e300, 1e300)
+        return replace(injection, waveform=Stairs(steps.astype(np.int64), levels))
+    values = {}
+    for item in fields(waveform):
+        kind = type(getattr(waveform, item.name))
+        values[item.name] = kind(stored.get(item.name, getattr(waveform, item.name)))
+        limits = _WAVEFORM_RANGES.get(item.name, (-1e300, 1e300))
+        require_within(f"{item.name} of a current", values[item.name], *limits)
+    return replace(injection, waveform=replace(waveform, **values))
+
+
 def _pathway(pathway: Pathway, stored: Numbers, fresh: Numbers, longest_delay: int) -> Pathway:
     count = pathway.survey.count
     numbers = _over({k: x for k, x in fresh.items() if k != "plastic"}, stored, count)
@@ -160,5 +189,9 @@ def _pathway(pathway: Pathway, stored: Numbers, fresh: Numbers, longest_delay: i
     registers = {
         k: x if np.ndim(x) else np.asarray(x).item() for k, x in numbers["registers"].items()
     }
-    numbers["registers"] = {**plastic.registers, **registers}
+    # An exporter's own account of a rule is not stored. That of another rule is left out, so that
+    # the program runs as it did, and is refused for deployment.
+    alike = _same(own, fresh["plastic"], _LAST_BITS)
+    kept = {k: x for k, x in plastic.registers.items() if alike or not is_dataclass(x)}
+    numbers["registers"] = kept | registers
     return replace(pathway, plastic=replace(plastic, **numbers))

@@ -104,6 +104,10 @@ def setting(section, label, *keys, to):
         (setting("pathways", "stdp", "pairs", to="0"), "has changed"),
         (setting("groups", "noise", "constants", "generator", to=4000), "generator is out of"),
         (setting("groups", "noise", "generator_size", to=2), "out of range"),
+        (setting("groups", "gamma", "initial", "row", to=1), "place in a table"),
+        (setting("injections", "hiss", "every", to=0), "every of a current"),
+        (setting("injections", "steps", "steps", to=[30, 10]), "do not rise"),
+        (setting("injections", "steps", "held", to=0), "has changed"),
         (setting("pathways", "noise -> cells", "delay", to=0), "delay is out of range"),
         (setting("pathways", "stdp", "plastic", "constants", "start", to=9000), "in a table"),
     ],
@@ -189,9 +193,15 @@ def test_a_stored_program_keeps_its_bits_when_the_compiler_changes(monkeypatch, 
     now = nc.run(program)
     assert not differing(then.segments, now.segments)
     new = [finding.subject for finding in now.findings if finding not in then.findings]
-    assert new == ["'stdp'"] * (target == "loihi2")
+    assert new == []
     afresh = quantize(program.stepped, program.quantized.scales)
     assert differing(then.segments, nc.run(afresh).segments)
+
+
+def test_a_learning_rule_that_is_now_encoded_otherwise_is_not_deployed(monkeypatch, tmp_path):
+    other_choices(monkeypatch)
+    with pytest.raises(nc.Refusal, match="encodes its learning rule otherwise"):
+        nc.deploy(nc.load(STORED / "loihi2.nchip"), tmp_path / "out")
 
 
 def test_delays_beyond_the_survey_never_reach_a_kernel():
@@ -207,11 +217,36 @@ def test_delays_beyond_the_survey_never_reach_a_kernel():
         nc.run(replace(quantized, circuits=(replace(circuit, pathways=pathways),)), 5.0)
 
 
-def test_numbers_that_cannot_be_put_back_are_named(tmp_path):
-    path = Path(shutil.copy(STORED / "loihi.nchip", tmp_path))
-    rewrite(path, setting("injections", "hiss", "size", to=0.3))
-    [finding] = [x for x in nc.load(path).findings if x.code == "stored-numbers"]
-    assert (finding.subject, finding.severity) == ("'hiss'", "warning")
+def test_currents_rate_tables_and_short_term_synapses_are_put_back(tmp_path):
+    def stored(name, change):
+        times = [5 + 4 * change, 20]
+        cells = nc.Population("cells", 4, nc.CurrExp(i_offset=0.7), record=["spikes", "v"])
+        source = nc.Population("in", 4, nc.VaryingPoisson(times, [300 + 200 * change, 100]))
+        dynamics = nc.TsodyksMarkram(U=0.5 - 0.2 * change, tau_rec=50 + 20 * change)
+        rule = nc.OneToOne(4, 4, weight=0.5, delay=1.0)
+        currents = [
+            nc.StepCurrent("steps", "cells", times, [0.3 - 0.1 * change, 0]),
+            nc.NoisyCurrent("hiss", "cells", stdev=0.1, seed=change),
+            nc.ACCurrent("hum", "cells", amplitude=0.1, frequency=50 + 10 * change),
+        ]
+        links = [nc.Projection("in", "cells", rule, dynamics=dynamics)]
+        network = nc.Network([source, cells], links, currents, timeline=[nc.Run(40)])
+        nc.save_program(program := nc.compile(network, "generic"), tmp_path / name)
+        return program
+
+    then, later = stored("then.nchip", 0), stored("later.nchip", 1)
+    with read_archive(tmp_path / "later.nchip", "program", 1) as (other, more):
+        # As if a later release made other numbers of the same network.
+        def edit(manifest, arrays):
+            manifest["network"] = other["network"]
+            arrays.update({key: x for key, x in more.items() if key not in arrays})
+
+        rewrite(tmp_path / "then.nchip", edit)
+    loaded, expected = nc.load(tmp_path / "then.nchip"), nc.run(then).segments
+    assert not differing(expected, nc.run(loaded).segments)
+    assert differing(expected, nc.run(later).segments)
+    floats = [x.stepped.circuits[0].injections["hiss"].at(np.arange(9)) for x in (then, loaded)]
+    assert np.array_equal(*floats)
 
 
 def test_drawn_delays_that_round_up_to_a_step_can_be_stored(tmp_path):
