@@ -48,12 +48,20 @@ def connect(projection: Any, connector: Any) -> None:
     elif kind in _RULES and _needs_rule(projection, connector):
         _by_rule(projection, connector, _RULES[kind](projection, connector))
     elif kind is connectors.FixedProbabilityConnector:
-        _fixed_probability(projection, connector)
+        _fixed_probability(projection, _drawing_anew(projection, connector))
     else:
-        connector.connect(projection)
+        _drawing_anew(projection, connector).connect(projection)
         return
     if connector.callback:
         connector.callback(1.0)
+
+
+def _drawing_anew(projection: Any, connector: Any) -> Any:
+    """PyNN's code repeats its draws for each projection, and sPyNNaker does not."""
+    if projection.state.spynnaker_conventions and getattr(connector, "rng", None):
+        connector = copy(connector)
+        connector.rng = values.apart(connector.rng, len(projection.state.projections))
+    return connector
 
 
 def _read(file: Any, synapse_type: Any) -> tuple[Array, list[str]]:

@@ -1,22 +1,27 @@
 """Starting, running and ending a simulation."""
 
+import difflib
 import math
 from collections.abc import Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from pyNN import common
 from pyNN.common.control import DEFAULT_MIN_DELAY, DEFAULT_TIMESTEP
 from pyNN.recording import get_io
 
-from neurochip.model.errors import ModelError, NeurochipError, user_line
+from neurochip.model.errors import ModelError, NeurochipError, unknown, user_line
 from neurochip.model.findings import Finding, accepted_losses
 from neurochip.model.network import Network
 from neurochip.model.ranks import world
 from neurochip.pynn import simulator
 from neurochip.pynn.playback import Staging
 from neurochip.targets.target import load_target
+
+# What PyNN's backends for NEST and NEURON call the seed.
+_SEEDS = "rng_seed", "rng_seeds_seed", "rng_seeds", "grng_seed", "native_rng_baseseed"
 
 
 @dataclass
@@ -41,7 +46,6 @@ def setup(
     target: Any = None,
     engine: str | None = None,
     seed: int | None = None,
-    rng_seed: int | None = None,
     scales: Any = None,
     allow: str | Iterable[str] | None = None,
     neurons_per_core: int | None = None,
@@ -53,7 +57,7 @@ def setup(
 ) -> int:
     """Start a new simulation, by default on the target "spinnaker" and the engine "emulator".
 
-    `seed`, or NEST's `rng_seed`, seeds the random sources. Other backends' options are ignored.
+    `seed`, or another backend's, seeds the random sources. Their other options are ignored.
     """
     min_delay, max_delay = min_delay or "auto", max_delay or "auto"
     given = {
@@ -73,11 +77,17 @@ def setup(
         raise ModelError("setup is not valid", f"{error}", "", user_line()) from None
     capture = capturing.get()
     try:
+        known = ["timestep", "min_delay", "seed", *_SEEDS, *given]
+        for name in sorted(others.keys() - set(known)):
+            if difflib.get_close_matches(name.lower(), known, cutoff=0.8) not in ([], ["threads"]):
+                raise unknown("option of setup", name, known)
         if target is not None:
             load_target(target)
         if allow is not None:
             options["allow"] = tuple(sorted(accepted_losses(allow)))
-        seed = seed if seed is not None else rng_seed or 0
+        if seed is None:
+            seeds = (others[name] for name in _SEEDS if others.get(name) is not None)
+            seed = np.ravel(next(seeds, 0)).item(0)
         staging = capture.next_staging() if capture else None
         simulator.state = simulator.State(
             timestep,
@@ -130,9 +140,7 @@ def set_number_of_neurons_per_core(neuron_type: type, max_permitted: Any) -> Non
             user_line(),
         )
     state.neurons_per_core[neuron_type] = int(limit)
-    for population in state.populations:
-        if type(population.celltype) is neuron_type:
-            state.touch(population)
+    state.touch_all(neuron_type)
 
 
 def num_processes() -> int:

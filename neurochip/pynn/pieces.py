@@ -57,13 +57,7 @@ class Piece:
                 "Give those cells the same cm and time constants.",
                 self.written.origin,
             )
-        soft = {"a_plus": "soft_potentiation", "a_minus": "soft_depression"}
-        weighty = {
-            name: value * self.factor
-            for name, value in dynamics.parameters.items()
-            if name in ("w_min", "w_max") or (name in soft and not getattr(dynamics, soft[name], 0))
-        }
-        return replace(dynamics, **weighty)
+        return dynamics.rescaled(self.factor)
 
     def held(self, playback: Any) -> Synapses:
         """The synapses as the engine holds them, or else as written, in the script's terms."""

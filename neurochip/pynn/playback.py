@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from neurochip.model.arrays import Array
 from neurochip.model.connectivity import Synapses
-from neurochip.model.errors import Refusal
+from neurochip.model.errors import NeurochipError, Refusal
 from neurochip.model.findings import Finding
 from neurochip.model.network import Network, Part, Projection
 from neurochip.model.ranks import world
@@ -50,6 +50,7 @@ class Playback:
     """`deliver` takes each recorded piece, with the number of resets before it.
 
     With a `staging`, one session plays everything, and keeps it for `recording`.
+    `step` is how far the present segment has been played.
     """
 
     empty: Network
@@ -65,8 +66,8 @@ class Playback:
         self._pending: list[Any] = []
         self._approximated: Any = None
         self._earlier_findings: dict[Finding, None] = {}
-        self._resets = self._segment = 0
-        self._under_way = self._rewound = False
+        self.step = self._resets = self._segment = 0
+        self._rewound = False
 
     @property
     def current_findings(self) -> tuple[Finding, ...]:
@@ -116,15 +117,15 @@ class Playback:
             self._run(event, progress)
         elif isinstance(event, Reset):
             self._resets += 1
-            self._segment += self._under_way
-            self._rewound |= self._under_way
-            self._under_way, self._pending = False, []
+            self._segment += bool(self.step)
+            self._rewound |= bool(self.step)
+            self.step, self._pending = 0, []
         else:
             self._pending.append(event)
 
     def _run(self, run: Run, progress: Any) -> None:
         # At time 0 no state is at stake, so a changed network gets scales of its own.
-        at_stake = self._under_way or (self.staging and self._segment)
+        at_stake = self.step or (self.staging and self._segment)
         fresh = self.session is None or bool(self._changes and not at_stake)
         if fresh:
             self._load(run)
@@ -146,17 +147,26 @@ class Playback:
             piece = None if postponed else self.session.advance(run.duration, progress)
         except KeyboardInterrupt:
             stepped = self.options.get("engine") in (None, "emulator", "float", "cuda")
-            if not (self.staging and stepped and world().size == 1):
+            if not stepped or world().size > 1:
+                raise
+            if not self.staging:
+                self._hand_over(self.session.advance(0.0))
                 raise
             from neurochip.engines import Interrupted
 
             raise Interrupted(self.session.recording()) from None
-        except Refusal as error:
-            rescalable = changes and not fresh and self.options.get("engine") != "float"
+        except NeurochipError as error:
+            # The session has dropped them all, and the script's objects still show them.
+            self._changes, self._pending = changes, pending
+            rescalable = isinstance(error, Refusal) and changes and not fresh
+            rescalable = rescalable and self.options.get("engine") != "float"
             if rescalable and self.staging and not (self.staging.foreseen or self._approximated):
                 raise Outgrown(error.headline, error.cause, error.remedy, error.origin) from None
             raise
-        self._under_way |= run.duration > 0
+        self._hand_over(piece)
+
+    def _hand_over(self, piece: Segment | None) -> None:
+        self.step = self.session.step
         if not self.staging:
             self.session.forget()
         if piece:

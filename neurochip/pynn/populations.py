@@ -15,7 +15,7 @@ from neurochip.model.errors import ModelError, unknown, user_line
 from neurochip.model.parameters import value_fault
 from neurochip.model.timeline import Assign
 from neurochip.pynn import simulator, tables
-from neurochip.pynn.exceptions import InvalidParameter
+from neurochip.pynn.exceptions import InvalidParameter, NotAvailable
 from neurochip.pynn.recording import Recorder
 from neurochip.pynn.standardmodels import CellType, with_rows_listed
 from neurochip.pynn.unsupported import refusal
@@ -27,6 +27,7 @@ _SPYNNAKER_KEYWORDS = (
     "max_expected_summed_weight",
     "max_rate",
     "n_colour_bits",
+    "n_steps_per_timestep",
     "n_synapse_cores",
     "neurons_per_core",
     "ring_buffer_sigma",
@@ -206,6 +207,10 @@ class Population(_Cells, common.Population):
             raise unknown("option of Population", name, known, self.origin)
         initial_values = {**cellclass.given_initial_values, **(initial_values or {})}
         self._additional = {**(additional_parameters or {}), **additional}
+        if (parts := self._additional.get("n_steps_per_timestep", 1)) != 1:
+            cause, remedy = "A cell is updated once in a step.", "Give setup a shorter timestep."
+            subject = f"n_steps_per_timestep={parts} is not supported"
+            raise NotAvailable(subject, cause, remedy, self.origin)
         self.initial_arrays: dict[str, Array] = {}
         self.described = False
         self.live_roles: frozenset[str] = cellclass.live_roles

@@ -8,6 +8,7 @@ from typing import Any
 import neo
 import numpy as np
 from pyNN import common
+from pyNN.connectors import MapConnector
 from pyNN.parameters import ParameterSpace
 from pyNN.space import Space
 
@@ -70,7 +71,13 @@ class Projection(Connections, common.Projection):
         connectors.connect(self, connector)
         if rows := self._columns:
             self._columns = []
-            self.add_listed(**{key: np.concatenate([row[key] for row in rows]) for key in rows[0]})
+            given = {key: np.concatenate([row[key] for row in rows]) for key in rows[0]}
+            if self.state.spynnaker_conventions and isinstance(connector, MapConnector):
+                # PyNN's code gave the draws that it gives to every projection.
+                for name, lazy in self.synapse_type.parameter_space.items():
+                    if values.is_random(lazy):
+                        given.pop(name, None)
+            self.add_listed(**given)
         self.check(self.pieces)
         self.state.projections.append(self)
         self.state.touch(self)

@@ -102,7 +102,7 @@ class State(common.control.BaseState):
 
     @property
     def max_delay(self) -> float:
-        if self._max_delay not in ("auto", None):
+        if self._max_delay != "auto":
             return float(self._max_delay)
         target = load_target(self.playback.options.get("target", "spinnaker"))
         return self.time_of(target.longest_delay)
@@ -141,6 +141,11 @@ class State(common.control.BaseState):
         self._touched[id(owner)] = owner
         self._changed_since_read = self._was_read
 
+    def touch_all(self, cell_class: type) -> None:
+        for population in self.populations:
+            if type(population.celltype) is cell_class:
+                self.touch(population)
+
     def forget(self, owner: Described) -> None:
         """Drop an object whose construction failed."""
         self._touched.pop(id(owner), None)
@@ -150,8 +155,11 @@ class State(common.control.BaseState):
             self._assignments.append(assignment)
             self._changed_since_read = self._was_read
 
+    def _touched_parts(self) -> list[Part]:
+        return [part for owner in self._touched.values() for part in owner.model_parts()]
+
     def network(self) -> Network:
-        parts = [part for owner in self._touched.values() for part in owner.model_parts()]
+        parts = self._touched_parts()
         if self._first is None:
             return self.playback.empty.changed(parts)
         timeline = [*self._timeline, *map(Change, parts), *self._assignments]
@@ -177,8 +185,15 @@ class State(common.control.BaseState):
     def advance(self, stop: int) -> None:
         self._flush()
         self.playback.add_run(stop - self.step)
-        if not self.deferred:
-            self.playback.catch_up()
+        try:
+            if not self.deferred:
+                self.playback.catch_up()
+        except KeyboardInterrupt:
+            self._arrive(self.playback.step)
+            raise
+        self._arrive(stop)
+
+    def _arrive(self, stop: int) -> None:
         if len(self._timeline) > self._marked and isinstance(last := self._timeline[-1], Run):
             self._timeline[-1] = Run(self.time_of(last.steps(self.dt) + stop - self.step))
         else:
@@ -218,7 +233,7 @@ class State(common.control.BaseState):
         self._was_read |= reacts and self._first is not None
 
     def _flush(self) -> None:
-        parts = [part for owner in self._touched.values() for part in owner.model_parts()]
+        parts = self._touched_parts()
         if self._first is None:
             self._first = parts
             self.playback.queue.extend(map(Change, parts))

@@ -68,9 +68,7 @@ class CellType:
     def set_model_n_synapse_cores(cls, n_synapse_cores: int | None) -> None:
         """sPyNNaker's: a wish for this many synapse cores to each neuron core."""
         simulator.state.synapse_cores[cls] = n_synapse_cores
-        for population in simulator.state.populations:
-            if type(population.celltype) is cls:
-                simulator.state.touch(population)
+        simulator.state.touch_all(cls)
 
 
 _CURRENT_MAGNITUDES = {"gsyn_exc": "isyn_exc", "gsyn_inh": "isyn_inh"}

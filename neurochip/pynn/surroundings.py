@@ -6,6 +6,7 @@ import os
 import random
 import sys
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, MutableMapping, Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -13,6 +14,7 @@ from typing import IO, Any
 import numpy as np
 import pyNN
 import pyNN.utility
+from numpy.random import bit_generator
 from pyNN.random import NumpyRNG
 
 from neurochip.model.errors import ModelError
@@ -100,7 +102,17 @@ def seeded(seed: int) -> Iterator[None]:
         if seed is None:
             self.rng.seed(seeds.integers(2**32))
 
+    # A count for each calling file, since libraries make generators too, and not on every engine.
+    made: dict[str, int] = defaultdict(int)
+
+    def entropy(bits: int) -> int:
+        caller = Path(sys._getframe(1).f_code.co_filename).name
+        made[caller] += 1
+        return random.Random(f"{seed} {caller} {made[caller]}").getrandbits(bits)
+
     with contextlib.ExitStack() as stack:
+        # Every NumPy generator that is given no seed takes one from here.
+        stack.enter_context(replaced(vars(bit_generator), {"randbits": entropy}))
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
         stack.callback(setattr, NumpyRNG, "__init__", original)

@@ -39,15 +39,24 @@ def draw_seed(rng: Any) -> int:
 
 
 def _is_plain_random(lazy: LazyArray) -> bool:
-    return isinstance(lazy.base_value, random.RandomDistribution) and not lazy.operations
+    return is_random(lazy) and not lazy.operations
+
+
+def apart(rng: Any, *key: int) -> random.NumpyRNG:
+    """A generator that follows from `rng`, and differs with `key`."""
+    return random.NumpyRNG(int(np.random.default_rng([draw_seed(rng), *key]).integers(2**31)))
+
+
+def is_random(lazy: LazyArray) -> bool:
+    return isinstance(lazy.base_value, random.RandomDistribution)
 
 
 def draw_apart(parameters: ParameterSpace, number: int) -> None:
     """Give projection `number` draws of its own from each distribution, as sPyNNaker does."""
     for position, (_, lazy) in enumerate(parameters.items()):
-        if isinstance(given := lazy.base_value, random.RandomDistribution):
-            entropy = [draw_seed(given.rng), number, position]
-            rng = random.NumpyRNG(int(np.random.default_rng(entropy).integers(2**31)))
+        if is_random(lazy):
+            given = lazy.base_value
+            rng = apart(given.rng, number, position)
             lazy.base_value = random.RandomDistribution(given.name, rng=rng, **given.parameters)
 
 

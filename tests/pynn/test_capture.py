@@ -137,3 +137,18 @@ def test_importing_the_backend_is_light_and_it_has_its_pynn_name():
         assert not {"matplotlib", "numba", "brian2"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", textwrap.dedent(check)], check=True)
+
+
+def test_numpys_unseeded_generators_follow_the_seed(script):
+    body = """
+        import numpy as np
+        made = np.random.default_rng(), np.random.default_rng(), np.random.RandomState()
+        cells.set(i_offset=[one.random() for one in made])
+        sim.run(1.0)
+    """
+    path = script(BUILD, body)
+    first, again, other = (
+        sim.capture(path, seed=seed).epochs()[-1].network.populations[0].cell.i_offset.tolist()
+        for seed in (1, 1, 2)
+    )
+    assert first == again and len({*first, *other}) == 6

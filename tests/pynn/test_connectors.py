@@ -210,6 +210,8 @@ def project_across_setups():
         (sim.ElectricalSynapse, "ElectricalSynapse is not supported(.|\n)*StaticSynapse"),
         (lambda: sim.Population(1, pyNN.mock.IF_cond_exp()), "IF_cond_exp is not supported"),
         (lambda: sim.setup(target="spinaker"), "Did you mean 'spinnaker'"),
+        (lambda: sim.setup(taget="loihi2"), "Did you mean 'target'"),
+        (lambda: sim.Population(1, sim.IF_curr_exp(), n_steps_per_timestep=4), "once in a step"),
         (lambda: sim.setup(timestep=0), "time step is 0"),
         (lambda: sim.setup(timestep=1, min_delay=0.1), "min_delay"),
         (lambda: sim.StepCurrentSource(times=[2, 1], amplitudes=[1, 1]), "out of order"),

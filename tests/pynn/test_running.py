@@ -219,3 +219,47 @@ def test_spike_times_may_be_a_matrix():
     source.set(spike_times=times + 10)
     sim.run(10.0)
     assert trains(source) == [[1, 2, 11, 12], [3, 4, 13, 14]]
+
+
+def test_a_refused_run_keeps_the_changes_that_came_with_it():
+    cells = sim.Population(1, sim.IF_curr_exp())
+    projection = sim.Projection(cells, cells, sim.OneToOneConnector())
+    cells.record("v")
+    sim.run(5.0)
+    cells.set(i_offset=0.5)
+    projection.set(delay=1e6)
+    for _ in range(2):
+        with pytest.raises(nc.Refusal, match="delay"):
+            sim.run(5.0)
+    projection.set(delay=2.0)
+    sim.run(5.0)
+    assert signal(cells).magnitude[-1, 0] == pytest.approx(-65 + 10 * (1 - np.exp(-5 / 20)))
+
+
+def test_ctrl_c_keeps_the_data_and_the_time_and_the_run_goes_on(monkeypatch):
+    _, cells = driven_network()
+    sim.run(100.0)
+    whole = trains(cells), signal(cells).magnitude.tolist()
+
+    def interrupted(session, duration, progress=None):
+        monkeypatch.undo()
+        session.exchange(40)
+        raise KeyboardInterrupt
+
+    sim.setup(timestep=1.0, engine="float")
+    _, cells = driven_network()
+    monkeypatch.setattr(nc.Session, "advance", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        sim.run(100.0)
+    assert sim.get_current_time() == sim.network().duration == 40
+    assert signal(cells).magnitude.tolist() == whole[1][:41]
+    sim.run_until(100.0)
+    assert (trains(cells), signal(cells).magnitude.tolist()) == whole
+
+
+@pytest.mark.parametrize(
+    "given", [{"rng_seed": 7}, {"rng_seeds": [7, 8]}, {"grng_seed": 7}, {"native_rng_baseseed": 7}]
+)
+def test_the_seeds_of_other_backends_count(given):
+    sim.setup(**given, verbosity="error", n_threads=2)
+    assert sim.network().seed == 7

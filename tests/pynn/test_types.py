@@ -265,15 +265,25 @@ def test_a_recorded_current_is_the_one_that_the_cell_got(source):
         sim.reset()
 
 
-def test_projections_of_a_spinnaker_script_draw_apart():
+@pytest.mark.parametrize(
+    "connector",
+    [
+        sim.FixedProbabilityConnector(0.5),
+        sim.DistanceDependentProbabilityConnector("exp(-d / 9)"),
+        sim.AllToAllConnector(),
+    ],
+    ids=["probability", "distance", "all"],
+)
+def test_projections_of_a_spinnaker_script_draw_apart(connector):
     start(spynnaker)
     cells = spynnaker.Population(30, spynnaker.IF_curr_exp(v=-60.0))
     weights = sim.RandomDistribution("uniform", (0, 1), rng=sim.NumpyRNG(1))
-    shared = spynnaker.FixedProbabilityConnector(0.5), spynnaker.StaticSynapse(weight=weights)
+    shared = connector, spynnaker.StaticSynapse(weight=weights)
     one, two = (
         np.array(spynnaker.Projection(cells, cells, *shared).get("weight", "list")) for _ in "12"
     )
-    assert (one[:20, 1] != two[:20, 1]).any() and not np.intersect1d(one[:, 2], two[:, 2]).size
+    assert len(one) == 900 or (one[:20, 1] != two[:20, 1]).any()
+    assert not np.intersect1d(one[:, 2], two[:, 2]).size
     assert (sim.network().populations[0].initial["v"] == -60).all()
 
 
@@ -336,3 +346,11 @@ def test_a_static_synapse_takes_its_weight_and_delay_by_position():
     cells = sim.Population(1, sim.IF_curr_exp())
     projection = sim.Projection(cells, cells, sim.AllToAllConnector(), sim.StaticSynapse(0.5, 3.0))
     assert projection.get(["weight", "delay"], "list") == [(0, 0, 0.5, 3.0)]
+
+
+def test_hebbian_learning_of_a_charge_is_in_the_scripts_unit():
+    start(spynnaker, 1.0)
+    synapse = sim.HebbianSynapse(weight=0.1, both=0.0, constant=0.01)
+    _, projection = driven(spynnaker.IF_curr_alpha(tau_syn_E=5.0), synapse, backend=spynnaker)
+    sim.run(20.0)
+    assert learned(projection) == pytest.approx(0.1 + 20 * 0.01)
