@@ -28,10 +28,6 @@ _RECEPTORS = {
     "inhibitory": ("gsyn_inh", "isyn_inh", "e_rev_I", -1),
 }
 _RECEPTOR_OF = {names[0]: receptor for receptor, names in _RECEPTORS.items()}
-# The parameters of learning rules that are amounts of weight, unless the flag beside one is set.
-_AMOUNTS = {"a_plus": "soft_potentiation", "a_minus": "soft_depression"} | dict.fromkeys(
-    ("w_min", "w_max", "both", "pre", "post", "constant"), ""
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +76,7 @@ def with_currents(network: Network, measured: Measured) -> tuple[Network, list[F
             dynamics = part.dynamics
             if isinstance(dynamics, Learning):
                 # A rule has one range of weights, so all its synapses take the mean force.
-                dynamics = _rule(dynamics, abs(points[part.post].forces[part.receptor].mean()))
+                dynamics = dynamics.rescaled(abs(points[part.post].forces[part.receptor].mean()))
             synapses = scaled(part.synapses, part.post, part.receptor, part.learns)
             return replace(part, synapses=synapses, dynamics=dynamics)
         if isinstance(part, Assign) and part.population in points:
@@ -117,15 +113,6 @@ def _population(population: Population, point: _Point) -> Population:
         record={renamed.get(name, name): neurons for name, neurons in population.record.items()},
         hints=replace(population.hints, max_expected_summed_weight=None),
     )
-
-
-def _rule(rule: Learning, force: float) -> Learning:
-    amounts = {
-        name: values * force
-        for name, values in rule.parameters.items()
-        if name in _AMOUNTS and not getattr(rule, _AMOUNTS[name], False)
-    }
-    return replace(rule, **amounts)
 
 
 def _finding(population: Population, point: _Point) -> Finding:

@@ -113,3 +113,12 @@ def test_an_approximation_is_a_rung_and_takes_the_blame():
     comparison = compare(bursting, duration=1000.0, approximate=[STEADY], repeats=8)
     assert (comparison.passed, comparison.costliest.name) == (False, STEADY)
     assert "no longer follow a change of rate" in comparison.verdict
+
+
+@pytest.mark.parametrize("rule", [nc.PES(step=1e-5, bcm=1e-6), nc.Hebbian(pre=1e-5), nc.PairSTDP()])
+def test_a_rule_learns_as_fast_in_currents_as_in_conductances(rule):
+    network = fed(nc.CondExp(v_thresh=0.0), 0.001, rule).lasting(50.0)
+    after = nc.approximate(network, CURRENTS).projections[0].dynamics
+    assert after.w_max > 40 * rule.w_max
+    for name in {"step", "bcm", "both", "pre", "a_plus", "a_minus"} & rule.parameters.keys():
+        assert after.parameters[name] / after.w_max == pytest.approx(rule.parameters[name])
