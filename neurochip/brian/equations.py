@@ -118,6 +118,8 @@ def _refractory(scope: Scope, name: str) -> Array:
             raise scope.refusal(f"It is refractory while {given}.", "Give a time.")
         given = scope.value(scope.parse(given), "Its refractory period")
     steps = whole_steps(np.asarray(given, float), scope.dt)
+    if "lastspike" in group.variables and (scope.read("lastspike") * 1e3 > -steps * scope.dt).any():
+        raise scope.refusal("It is made refractory through lastspike.", "Leave lastspike alone.")
     held = {item.varname for item in group.equations.values() if "unless refractory" in item.flags}
     if (steps > 1).any() and held != {name}:
         cause = f"Its {name} goes on moving" if name not in held else f"It holds {sorted(held)}"

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
+
 from neurochip.engines.brian2.library import runtime
 from neurochip.model.errors import ModelError
 from neurochip.pynn.playback import Staging
@@ -29,11 +31,13 @@ def play(path: Path, arguments: Sequence[str], staging: Staging, prints: Prints)
 def _diverted(brian2: Any, staging: Staging, name: str) -> Iterator[dict[Any, Any]]:
     from brian2.core.namespace import get_local_namespace
     from brian2.core.variables import ArrayVariable
+    from brian2.devices import RuntimeDevice
 
     from neurochip.brian.simulation import Simulation
 
     simulations: dict[Any, Simulation] = {}
     own_run, own_value = brian2.Network.run, ArrayVariable.get_value
+    own_seed, seeds = RuntimeDevice.seed, _seeds(staging.seed or 0)
 
     def run(
         network: Any,
@@ -49,7 +53,7 @@ def _diverted(brian2: Any, staging: Staging, name: str) -> Iterator[dict[Any, An
         if namespace is None:
             namespace = get_local_namespace(level + 1)
         if network.id not in simulations:
-            own = replace(staging, foreseen=staging.foreseen[len(simulations) :])
+            own = replace(staging, seed=next(seeds), foreseen=staging.foreseen[len(simulations) :])
             simulations[network.id] = Simulation(own, name)
         objects = network.sorted_objects
         for item in objects:
@@ -68,12 +72,19 @@ def _diverted(brian2: Any, staging: Staging, name: str) -> Iterator[dict[Any, An
             simulation.seen |= variable in simulation.results
         return own_value(variable)
 
+    def reseed(device: Any, seed: int | None = None) -> None:
+        nonlocal seeds
+        own_seed(device, seed)
+        if seed is not None and staging.seed is None:
+            seeds = _seeds(int(seed))
+
     def stay(*arguments: Any, **options: Any) -> None:
         """A standalone device would compile the model, and keep its variables from being read."""
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(patch.object(brian2.Network, "run", run))
         stack.enter_context(patch.object(ArrayVariable, "get_value", get_value))
+        stack.enter_context(patch.object(RuntimeDevice, "seed", reseed))
         for module in (brian2, sys.modules["brian2.only"]):
             stack.enter_context(patch.object(module, "set_device", stay))
         # Setting a model up then needs no compiler, and the script's settings end with it.
@@ -81,6 +92,14 @@ def _diverted(brian2: Any, staging: Staging, name: str) -> Iterator[dict[Any, An
         stack.callback(_rewind, brian2, brian2.defaultclock.dt)
         _rewind(brian2, 0.1 * brian2.ms)
         yield simulations
+
+
+def _seeds(first: int) -> Iterator[int]:
+    """One for each network in turn, so that a script's trials differ as they do in Brian2."""
+    yield first
+    later = np.random.default_rng(first)
+    while True:
+        yield int(later.integers(2**32))
 
 
 def _rewind(brian2: Any, dt: Any) -> None:

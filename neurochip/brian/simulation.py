@@ -1,12 +1,14 @@
 """One Brian2 network from run to run: its changes become events, and results go back into it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from neurochip.brian.neurons import Neurons
+from neurochip.brian.symbols import Scope
+from neurochip.brian.synapses import decays_of
 from neurochip.brian.translation import Translation, Translator
 from neurochip.model.arrays import Array, steps_covering
 from neurochip.model.connectivity import Listed
@@ -26,6 +28,14 @@ def _same(first: Any, second: Any) -> bool:
     if isinstance(first, Mapping):
         return first.keys() == second.keys() and all(_same(first[k], second[k]) for k in first)
     return np.array_equal(first, second)
+
+
+def _require_unset(scope: Scope, names: Iterable[str]) -> None:
+    """For variables that no engine lets a script set. A run has left NaN in them."""
+    for name in sorted(names):
+        if name in scope.owner.variables and not np.isnan(scope.read(name)).all():
+            remedy = "Leave it alone, or start each trial with restore()."
+            raise scope.refusal(f"Its {name} is set between runs.", remedy)
 
 
 class Simulation:
@@ -86,12 +96,14 @@ class Simulation:
                 parts[label] = replace(old, synapses=Listed((), (), 0, found.dt))
         for label, part in parts.items():
             old = self._parts.get(label)
-            if old and under_way and label in found.neurons:
+            has_run = under_way and label in self._written
+            if old and has_run and label in found.neurons:
                 part = replace(part, initial=old.initial)
                 assignments += self._assignments(found.neurons[label])
-            if old and under_way and label in found.learned:
+            if old and has_run and label in found.learned:
                 scope, name, _ = found.learned[label]
                 if np.array_equal(scope.read(name), self._written[label]):
+                    _require_unset(scope, decays_of(scope.owner))
                     part = replace(part, synapses=old.synapses)
             if not (old and _same(old, part)):
                 self._parts[label] = part
@@ -100,6 +112,8 @@ class Simulation:
 
     def _assignments(self, neurons: Neurons) -> list[Event]:
         label, state = neurons.scope.label, neurons.state()
+        inlets = {channel.inlet for channel in neurons.membrane.channels} - neurons.channels.keys()
+        _require_unset(neurons.scope, {"lastspike", *inlets})
         (written, held), marks = self._written[label], {}
         for name, values in state.items():
             changed = (values != written[name]) & ~np.isnan(values)
@@ -134,9 +148,7 @@ class Simulation:
         weights = self.playback.session.weights() if found.learned else {}
         for label, (scope, name, unit) in found.learned.items():
             self._write(scope.owner.variables[name], weights[label].values[-1] / unit)
-            for trace in getattr(scope.owner.event_driven, "diff_eq_names", ()):
-                self._write(scope.owner.variables[trace], np.nan)
-            for trace in scope.owner.equations.diff_eq_names:
+            for trace in decays_of(scope.owner):
                 self._write(scope.owner.variables[trace], np.nan)
             self._written[label] = scope.read(name)
 

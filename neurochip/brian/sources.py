@@ -5,6 +5,7 @@ import sympy
 
 from neurochip.brian.symbols import Scope, whole_steps
 from neurochip.model.cells import Cell, Poisson, SpikeArray
+from neurochip.model.findings import ENDS_WITH_TIMELINE
 from neurochip.model.sources import VaryingPoisson
 
 REDRAWN = "The target draws its spikes, and may put several in one step."
@@ -36,5 +37,5 @@ def generator_group(scope: Scope, until: float | None) -> Cell:
             raise scope.refusal("It repeats without end.", "Give load() a duration in ms.")
         starts = np.arange(0, round(until / scope.dt), period)
         neurons, steps = np.tile(neurons, starts.size), np.add.outer(starts, steps).ravel()
-        scope.find("period", "It repeats only for as long as the model's own timeline runs.")
+        scope.find(ENDS_WITH_TIMELINE, "Its period is written out to the end of the timeline.")
     return SpikeArray(neurons, steps * scope.dt)

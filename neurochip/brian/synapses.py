@@ -82,7 +82,7 @@ def deliveries(scope: Scope) -> list[Delivery]:
             raise scope.refusal(f"Its pathway {pathway.objname} has {own[0][2]}.", _STATIC)
         learning |= {pathway.prepost: own} if own else {}
     if not learning:
-        for name in sorted(_decays(synapses)):
+        for name in sorted(decays_of(synapses)):
             raise scope.refusal(f"It has an equation for {name}.", _STATIC)
         return [
             Delivery(name, pre, post, scope.value(amount, f"Its {text}"), delay)
@@ -95,7 +95,7 @@ def deliveries(scope: Scope) -> list[Delivery]:
     return [Delivery(found[0][0], pre, post, amounts, delay, pairing)]
 
 
-def _decays(synapses: Any) -> dict[str, str]:
+def decays_of(synapses: Any) -> dict[str, str]:
     return {
         name: equations[name].expr.code
         for equations in (synapses.equations, synapses.event_driven)
@@ -112,7 +112,10 @@ def _single(scope: Scope, expression: Any, text: str) -> float:
 
 def _pairing(scope: Scope, learning: dict[str, Any], amount: Any) -> Pairing:
     """Each side raises its own trace, and adds a multiple of the other to w, within bounds."""
-    decays = _decays(scope.owner)
+    decays = decays_of(scope.owner)
+    for name in sorted(decays):
+        if np.nan_to_num(scope.read(name)).any():
+            raise scope.refusal(f"Its trace {name} is set.", "Leave it at 0.")
     rises: dict[str, Any] = {}
     updates: dict[str, Any] = {}
     for side, statements in learning.items():

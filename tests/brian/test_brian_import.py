@@ -257,3 +257,60 @@ def test_a_script_that_reacts_to_its_results_is_a_closed_loop(tmp_path):
         (path := tmp_path / "loop.py").write_text(script.replace("AMOUNT", amount))
         source = open_model(path, choose=lambda own: own | {"target": "generic"})
         assert (source.closed_loop is not None, source.model.duration) == (closed, 2)
+
+
+def played(path, text):
+    path.write_text(text)
+    options = {"choose": lambda own: own | {"target": "generic"}, "playing": Playing("float")}
+    return open_models(path, **options)
+
+
+def test_each_trial_draws_anew_unless_the_script_repeats_a_seed(tmp_path):
+    trials = """
+from brian2 import *
+for own in (None, None, 5, 6, 5):
+    if own:
+        seed(own)
+    Network(PoissonGroup(5, 200*Hz, name='noise')).run(20*ms)
+"""
+    sources = played(tmp_path / "trials.py", trials)
+    fired = [tuple(source.played[0].spikes("noise").steps) for source in sources]
+    assert fired[2] == fired[4] and len(set(fired)) == 4
+
+
+HIDDEN = """
+from brian2 import *
+G = NeuronGroup(1, '''dv/dt = (g - v) / ms : volt (unless refractory)
+                      dg/dt = (rise - g) / ms : volt
+                      drise/dt = -rise / ms : volt''',
+                threshold='v > mV', reset='v = 0*mV', refractory=2*ms)
+S = Synapses(G, G, '''w : 1
+                      dx/dt = -x / ms : 1 (event-driven)
+                      dy/dt = -y / ms : 1 (event-driven)''',
+             on_pre='rise += w*mV; x += 0.1; w = clip(w + y, 0, 1)',
+             on_post='y -= 0.1; w = clip(w + x, 0, 1)')
+S.connect(i=0, j=0)
+"""
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ("S.x = 0.5", "trace x is set"),
+        ("G.lastspike = -1*ms", "refractory through lastspike"),
+        ("run(1*ms); run(1*ms); S.y = 0", "y is set between runs"),
+        ("run(1*ms); G.rise = 0*mV", "rise is set between runs"),
+    ],
+)
+def test_state_that_no_engine_can_set_is_refused(tmp_path, lines, cause):
+    with pytest.raises(nc.Refusal, match=cause):
+        played(tmp_path / "hidden.py", f"{HIDDEN}{lines}\nrun(1*ms)\n")
+
+
+def test_a_periodic_source_is_not_run_beyond_its_last_spike():
+    beat = b2.SpikeGeneratorGroup(1, [0], [1] * ms, period=5 * ms)
+    network = nc.load(b2.Network(beat), duration=20)
+    options = {"target": "generic", "engine": "float"}
+    assert nc.run(network, duration=12, **options).spikes("beat").steps.tolist() == [10, 60, 110]
+    with pytest.raises(nc.Refusal, match="known for 20 ms"):
+        nc.run(network, duration=40, **options)
