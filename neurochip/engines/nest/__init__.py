@@ -11,7 +11,7 @@ from neurochip.engines.nest.wiring import Draws
 from neurochip.engines.source_spikes import source_spikes
 from neurochip.engines.table import Settings
 from neurochip.model.arrays import Array
-from neurochip.model.errors import Refusal
+from neurochip.model.errors import Refusal, installing
 from neurochip.model.recording import Recording
 from neurochip.targets.circuit import Circuit, Stepped
 
@@ -47,7 +47,7 @@ def _library() -> Any:
     try:
         import nest
     except ImportError:
-        remedy = 'In the neurochip folder, run: pip install ".[nest]"'
+        remedy = installing("nest")
         raise Refusal("the engine nest cannot run", "NEST is not installed.", remedy) from None
     nest.verbosity = nest.VerbosityLevel.ERROR
     if nest.network_size:
