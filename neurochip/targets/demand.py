@@ -25,14 +25,16 @@ class Demand:
     """`volley` and `sustained` are summed weight magnitudes, shaped (receptors, neurons).
 
     A volley is the most that can arrive in one step: every input at once, or for Poisson inputs a
-    count seven deviations above the mean. `sustained` is a brisk mean for each step, and
-    `busy` the share of steps in which anything then arrives.
+    count seven deviations above the mean. `likely` is the same if neurons fire independently, and
+    listed spikes as they are listed. `sustained` is a brisk mean for each step, and `busy` the
+    share of steps in which anything then arrives.
     """
 
     dt: float
     versions: tuple[Population, ...]
     pathways: tuple[Pathway, ...]
     volley: Array
+    likely: Array
     sustained: Array
     busy: Array
     # For each neuron, bounds on its injected current (nA), and the values given to its state.
@@ -61,7 +63,7 @@ class Demand:
     def identity(self) -> tuple[object, ...]:
         """Equal for two demands that ask for the same."""
         states = [(name, values.tobytes()) for name, values in self.states]
-        sizes = self.extent, self.sustained.tobytes(), self.busy.tobytes()
+        sizes = self.extent, self.likely.tobytes(), self.sustained.tobytes(), self.busy.tobytes()
         return self.versions, self.pathways, sizes, states, self.assigned
 
     def onto(self, receptor: int) -> list[Pathway]:
@@ -73,14 +75,14 @@ def demand_on(label: str, circuits: Sequence[Circuit]) -> Demand:
     versions = distinct(circuit.groups[label].population for circuit in circuits)
     size, dt = versions[0].size, circuits[0].epoch.network.dt
     shape = len(versions[0].cell.receptors), size
-    volley, sustained, busy = np.zeros(shape), np.zeros(shape), np.zeros(shape)
+    volley, likely, sustained, busy = np.zeros((4, *shape))
     least, most = np.zeros(size), np.zeros(size)
     pathways: list[Pathway] = []
     assigned: list[Assign] = []
     tuning = circuits[-1].epoch.network.tuning
     for circuit in circuits:
         peak, mean, low, high = np.zeros(shape), np.zeros(shape), np.zeros(size), np.zeros(size)
-        idle = np.ones(shape)
+        usual, idle = np.zeros(shape), np.ones(shape)
         for pathway in circuit.pathways.values():
             if pathway.projection.post == label and not pathway.modulates:
                 pathways.append(pathway)
@@ -88,6 +90,7 @@ def demand_on(label: str, circuits: Sequence[Circuit]) -> Demand:
                 arriving = _arriving(pathway, source, dt)
                 arriving = _measured(*arriving, tuning.get(pathway.projection.label, UNADJUSTED))
                 peak[pathway.receptor] += arriving[0]
+                usual[pathway.receptor] += _likely(pathway, source, *arriving)
                 mean[pathway.receptor] += arriving[1]
                 idle[pathway.receptor] *= 1 - _busy(pathway, source, arriving[1], dt)
         for injection in circuit.injections.values():
@@ -96,9 +99,9 @@ def demand_on(label: str, circuits: Sequence[Circuit]) -> Demand:
                 np.add.at(low, injection.neurons, np.minimum(lowest, 0))
                 np.add.at(high, injection.neurons, np.maximum(highest, 0))
         if isinstance(versions[0].cell, DiscreteLIF):
-            mean = np.maximum(mean, _TRAINED_RATE * peak)
+            usual, mean = peak, np.maximum(mean, _TRAINED_RATE * peak)
         volley, sustained = np.maximum(volley, peak), np.maximum(sustained, mean)
-        busy = np.maximum(busy, 1 - idle)
+        likely, busy = np.maximum(likely, usual), np.maximum(busy, 1 - idle)
         least, most = np.minimum(least, low), np.maximum(most, high)
         assigned += [event for event in circuit.epoch.assignments if event.population == label]
     states = [item for version in versions for item in version.initial_state().items()]
@@ -111,7 +114,7 @@ def demand_on(label: str, circuits: Sequence[Circuit]) -> Demand:
         for pathway in circuit.pathways.values()
         if pathway.projection.post == label and pathway.modulates
     )
-    inputs = distinct(pathways), volley, sustained, busy
+    inputs = distinct(pathways), volley, likely, sustained, busy
     demand = Demand(dt, versions, *inputs, least, most, values, names, modulators)
     shares = tuning.get(label, UNADJUSTED).scales
     return demand if shares is None else replace(demand, shares=shares)
@@ -123,6 +126,22 @@ def _measured(volley: Array, sustained: Array, tuned: Adjustment) -> tuple[Array
     if tuned.steady_input is not None:
         sustained = np.minimum(volley, tuned.steady_input)
     return volley, sustained
+
+
+def _poisson_peak(mean: Array, largest: Array) -> Array:
+    return mean + 7 * np.sqrt(mean * largest) + 4 * largest
+
+
+def _likely(pathway: Pathway, source: Group, volley: Array, sustained: Array) -> Array:
+    largest = pathway.survey.largest
+    if source.population.cell.receptors:
+        return np.minimum(volley, _poisson_peak(sustained, largest))
+    if source.events is None or not (steps := source.events[0]).size:
+        return volley
+    together = np.diff(np.flatnonzero(np.diff(steps, prepend=-1)), append=steps.size).max()
+    # A source may have several synapses onto one neuron.
+    each = -(-pathway.survey.fan_in // source.population.size)
+    return np.minimum(volley, together * each * largest)
 
 
 def _busy(pathway: Pathway, source: Group, sustained: Array, dt: float) -> Array:
@@ -143,7 +162,7 @@ def _arriving(pathway: Pathway, source: Group, dt: float) -> tuple[Array, Array]
     survey, cell = pathway.survey, source.population.cell
     if isinstance(cell, Poisson | Drawn):
         mean = float(mean_rate(cell).max()) * dt / 1000 * survey.summed_most
-        return mean + 7 * np.sqrt(mean * survey.largest) + 4 * survey.largest, mean
+        return _poisson_peak(mean, survey.largest), mean
     # An empty spike array is there to be injected into.
     if source.events is None or not source.events[0].size:
         return survey.summed_most, min(ASSUMED_RATE * dt / 1000, 1) * survey.summed_most

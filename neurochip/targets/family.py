@@ -15,6 +15,8 @@ from neurochip.targets.synapse_rule import Plastic
 
 # The share of a projection's summed weight that rounding may change without the user's consent.
 TOLERATED_LOSS = 0.1
+# From this share on, it is a warning.
+NOTABLE_LOSS = 0.02
 # The scale, 0 or 1, under which a part gets the integers that the vendor's tools would load.
 VENDOR = "vendor"
 
@@ -29,6 +31,8 @@ class Encoding:
     registers: Mapping[str, int] = field(default_factory=dict)
     # Whether a weight beyond the last level wraps round, rather than being clipped.
     wraps: bool = False
+    # What would give finer steps, where the chip's description sets them.
+    remedy: str = ""
 
 
 @dataclass(frozen=True)

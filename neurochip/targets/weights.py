@@ -9,10 +9,8 @@ from neurochip.model.connectivity import Connectivity, Held, Synapses, Transform
 from neurochip.model.findings import Finding, Severity
 from neurochip.targets.circuit import Pathway, Rounding
 from neurochip.targets.diffusion import Diffused
-from neurochip.targets.family import TOLERATED_LOSS, Encoding
+from neurochip.targets.family import NOTABLE_LOSS, TOLERATED_LOSS, Encoding
 from neurochip.targets.survey import Surveyor
-
-_NOTABLE_LOSS = 0.02
 
 
 def quantized_pathway(
@@ -108,12 +106,12 @@ def _findings(
         f"their sum moves by {rounding.summed_error:+.2%}, "
         f"and each by {rounding.rms_error:.2%} (RMS)."
     )
-    severity: Severity = "warning" if rounding.clipped or loss > _NOTABLE_LOSS else "note"
+    severity: Severity = "warning" if rounding.clipped or loss > NOTABLE_LOSS else "note"
     code, remedy = "weight-rounding", ""
     if loss > TOLERATED_LOSS:
         code, severity = "weight-loss", "loss"
     if severity != "note":
-        remedy = (
+        remedy = encoding.remedy or (
             f"Bring the weights onto {projection.post!r} closer together (fewer, stronger synapses "
             "for a weak input; several for a strong one), or change that population's scales."
         )

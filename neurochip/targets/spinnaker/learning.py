@@ -127,7 +127,7 @@ def quantized_learning(pathway: Pathway, unit: Array, dt: float) -> Plastic:
         rate = ledger.clipped(name, given[name], -LARGEST * one, LARGEST * one, "Learn slower.")
         held[name] = int(fix(rate / one))
         _report_rate(ledger, name, float(rate), held[name] * one / ONE)
-    _report_truncation(ledger, given, step, setting)
+    _report_truncation(ledger, truncation_bias(pathway, step), step, setting)
     if modulated := "tau_c" in given:
         ledger.clipped("1 / (1 / tau_c + 1 / tau_d)", -_integral(given), 0, LARGEST, "Shorten one.")
         # Half the range, so that one more pair cannot wrap it.
@@ -183,6 +183,11 @@ def _typical(given: dict[str, Any]) -> float:
     return rate / np.e * room if room else np.inf
 
 
+def truncation_bias(pathway: Pathway, step: float) -> float:
+    """The share of a typical update that is lost on average, if weights have this step."""
+    return 0.5 * step / _typical(_given(pathway)) if pathway.plastic else 0.0
+
+
 def _report_rate(ledger: Ledger, name: str, wanted: float, realised: float) -> None:
     error = abs(realised / wanted - 1) if wanted else 0.0
     message = f"{name} rounds from {wanted:.4g} to {realised:.4g}."
@@ -192,17 +197,16 @@ def _report_rate(ledger: Ledger, name: str, wanted: float, realised: float) -> N
         ledger.add("parameter-rounding", message, error > 1e-3, error)
 
 
-def _report_truncation(ledger: Ledger, given: dict[str, Any], step: float, setting: str) -> None:
-    steps = _typical(given) / step
+def _report_truncation(ledger: Ledger, bias: float, step: float, setting: str) -> None:
     remedy = f"Learn faster, or lower w_max or {setting}."
-    if steps < 1:
+    if bias > 0.5:
+        steps = 0.5 / bias
         message = (
             f"A typical update is {steps:.2g} of a weight step of {step:.3g}. The chip truncates, "
             "so such a rise is lost and such a fall takes a whole step."
         )
         ledger.add("small-updates", message, True, steps, remedy, "warning")
-    elif np.isfinite(steps):
-        bias = 0.5 / steps
+    elif bias:
         message = (
             f"The chip truncates, so each update loses half a weight step of {step:.3g} on "
             f"average: {bias:.2%} of a typical one. Weights drift down."

@@ -1,13 +1,16 @@
 """Choosing the ring-buffer shift, which trades the precision of weights against saturation."""
 
+from functools import cache
+
 import numpy as np
 
 from neurochip.model.arrays import Array, Values
 from neurochip.model.cells import CondExp
 from neurochip.targets.demand import Demand
-from neurochip.targets.family import TOLERATED_LOSS, sampled_loss
+from neurochip.targets.family import NOTABLE_LOSS, TOLERATED_LOSS, sampled_loss
 from neurochip.targets.spinnaker.arithmetic import CONDUCTANCE_BITS, RING_SLOT_MOST
 from neurochip.targets.spinnaker.fixed import ONE
+from neurochip.targets.spinnaker.learning import truncation_bias
 
 SHIFTS = range(16)
 
@@ -41,6 +44,8 @@ def volley(demand: Demand, receptor: int, unit: Values) -> Array:
 def choose_shift(demand: Demand, receptor: int, worth: Values, held: int | None) -> int:
     """The finest shift that cannot saturate, or else the coarsest that keeps the weights.
 
+    Weights and updates that would still be notably off get a finer one, as far as likely input
+    leaves room: that error is certain, and a volley of all inputs is not.
     `worth` is the model weight that a loaded weight of 1 stands for.
     """
     if (hinted := hinted_shift(demand, receptor)) is not None:
@@ -51,8 +56,14 @@ def choose_shift(demand: Demand, receptor: int, worth: Values, held: int | None)
     def holds(weights: Array, shift: int) -> bool:
         return bool(np.all(weights <= RING_SLOT_MOST * units[shift]))
 
-    def keeps_weights(shift: int) -> bool:
-        return all(sampled_loss(pathway, units[shift]) <= TOLERATED_LOSS for pathway in pathways)
+    @cache
+    def loss(shift: int) -> float:
+        return max((sampled_loss(pathway, units[shift]) for pathway in pathways), default=0.0)
+
+    def excess(shift: int) -> float:
+        """The error as a multiple of that which is worth a warning, from 1."""
+        biases = (truncation_bias(pathway, float(np.max(units[shift]))) for pathway in pathways)
+        return max(1, loss(shift) / NOTABLE_LOSS, *(bias / TOLERATED_LOSS for bias in biases))
 
     finest = next(
         (s for s in SHIFTS if all(holds(each.survey.largest, s) for each in pathways)), SHIFTS[-1]
@@ -60,6 +71,9 @@ def choose_shift(demand: Demand, receptor: int, worth: Values, held: int | None)
     safe = next(
         (s for s in SHIFTS[finest:] if holds(volley(demand, receptor, units[s]), s)), SHIFTS[-1]
     )
-    if held is not None and held >= safe and keeps_weights(held):
-        return held
-    return next((shift for shift in range(safe, finest, -1) if keeps_weights(shift)), finest)
+    shift = next((s for s in range(safe, finest, -1) if loss(s) <= TOLERATED_LOSS), finest)
+    if excess(shift) > 1:
+        likely = demand.likely[receptor] * (1 + TOLERATED_LOSS)
+        finer = (s for s in reversed(SHIFTS[finest:shift]) if holds(likely, s))
+        shift = min([shift, *finer], key=excess)
+    return held if held is not None and held >= shift and loss(held) <= TOLERATED_LOSS else shift
