@@ -130,6 +130,15 @@ def injection_of(current: Current, size: int, dt: float, seed: list[int]) -> Inj
         rows = current.amplitudes[last_of_step]
         levels = np.pad(rows[:, None] if rows.ndim == 1 else rows, ((1, 0), (0, 0)))
         findings = _moved("changes", "the nearest step", current.times, steps, dt, current)
+        lasting = np.diff(current.times, append=np.inf) > GRID_TOLERANCE * dt
+        if lost := int(np.count_nonzero(lasting & ~last_of_step)):
+            message = f"{lost} of its {steps.size} levels last less than a step, and are left out."
+            remedy = "Use a shorter step, or spread their charge over a whole one."
+            findings += (
+                Finding(
+                    "lost-pulse", "discretize", str(current), message, lost, 0, remedy, "warning"
+                ),
+            )
         return Injection(current.population, neurons, Stairs(steps[last_of_step], levels), findings)
     assert isinstance(current, ACCurrent | NoisyCurrent)
     times = np.array([current.start, max(current.start, current.stop)])

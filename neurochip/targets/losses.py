@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from neurochip.model.arrays import Array, Values, steps_covering
-from neurochip.model.cells import CondAlpha, CondExp, CurrAlpha, CurrExp, SubtractingLIF
+from neurochip.model.cells import CondAlpha, CondExp, CurrAlpha, CurrExp, LoihiLIF, SubtractingLIF
 from neurochip.model.dynamics import PES, Quantal, Stochastic, TsodyksMarkram
 from neurochip.model.errors import Refusal
 from neurochip.model.findings import APPROXIMATIONS, Finding, Severity, Stage
@@ -72,6 +72,15 @@ class Ledger:
             self.add("parameter-range", message, outside, float(values.flat[at]), remedy, "loss")
         return inside
 
+    def rounded(self, what: str, error: Array, remedy: str) -> None:
+        """`error` is the share by which a parameter is off."""
+        worst = float(error.max())
+        message = f"{what} is rounded for {{count}}, by up to {worst:.2%}."
+        if worst > TOLERATED_LOSS:
+            self.add("parameter-range", message, error > TOLERATED_LOSS, worst, remedy, "loss")
+        else:
+            self.add("parameter-rounding", message, error > 1e-3, worst)
+
     def decay(self, name: str, wanted: Values, realised: Values) -> None:
         """Compare the fractions that a variable should lose, and does lose, in a step."""
         error = np.abs(np.asarray(realised) / wanted - 1)
@@ -108,6 +117,8 @@ def lacking(part: Population | Projection, target: str) -> Refusal:
         remedy = _offer("steady-state-weights")
     elif isinstance(kind, SubtractingLIF):
         remedy = f"{_offer('fixed-reset')} The target loihi2 has this reset too."
+    elif isinstance(kind, LoihiLIF):
+        remedy = "It is given by Loihi's registers, so use the target loihi or loihi2."
     elif isinstance(kind, PES):
         remedy = "Use the target loihi2 or generic, whose synapses get each cell's error as spikes."
     members = "cells" if isinstance(part, Population) else "synapses"

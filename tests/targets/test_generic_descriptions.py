@@ -153,3 +153,22 @@ def test_a_bad_description_gets_one_clear_error(described, text, said):
 def test_a_missing_description_is_named(tmp_path):
     with pytest.raises(ModelError, match=r"(?s)cannot read .*absent.toml.*Check the path"):
         load_target(tmp_path / "absent.toml")
+
+
+@pytest.mark.parametrize("dendritic", [0.0, 1.0])
+def test_delays_beyond_what_loihis_learning_recalls_are_refused(described, dendritic):
+    def network(delay):
+        rule = nc.PairSTDP(a_plus=0.1, a_minus=0.1, dendritic=dendritic)
+        link = nc.Projection("a", "a", nc.Listed([0], [0], 0.1, delay), dynamics=rule)
+        return nc.Network([nc.Population("a", 1, nc.CurrExp())], [link], dt=1.0)
+
+    target = described("base = 'loihi2'\nlongest_delay = 200")
+    assert nc.compile(network(64.0), target).graph.edges[0].longest_delay == 64
+    with pytest.raises(Refusal, match="reach 100 steps, and learning recalls 64"):
+        nc.compile(network(100.0), target)
+
+
+def test_poisson_sources_keep_to_a_described_core(described):
+    network = nc.Network([nc.Population("noise", 250, nc.Poisson(rate=10.0))])
+    program = nc.compile(network, described("base = 'spinnaker'\nlimits.sources = 100"))
+    assert [core.neurons.size for core in program.mapping.cores] == [100, 100, 50]

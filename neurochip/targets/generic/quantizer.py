@@ -18,7 +18,7 @@ from neurochip.targets.generic.numbers import ONE, Arithmetic
 from neurochip.targets.generic.registers import Exact, Rounded
 from neurochip.targets.graph import Node
 from neurochip.targets.host_poisson import host_poisson
-from neurochip.targets.losses import Lacking, Ledger, lacking
+from neurochip.targets.losses import Ledger, lacking
 from neurochip.targets.mechanisms import MECHANISMS
 from neurochip.targets.synapse_rule import Plastic
 from neurochip.targets.target import Target
@@ -44,9 +44,7 @@ class Quantizer:
 
     def stepped(self, population: Population, dt: float) -> Group:
         if type(population.cell) not in KINDS:
-            refusal = lacking(population, self.target.name)
-            remedy = "A cell that is given by a chip's registers needs that chip as its target."
-            raise Lacking(refusal.headline, refusal.cause, remedy, refusal.origin)
+            raise lacking(population, self.target.name)
         ledger = Ledger(population, "discretize")
         return replace(group_of(population, dt, Exact(ledger)), findings=tuple(ledger))
 
@@ -96,7 +94,14 @@ class Quantizer:
             key=lambda step: np.square(np.rint(wanted / step) * step - wanted).sum(),
         )
         stored = self.chip.learning_bits if pathway.projection.learns else bits
-        return Encoding(step, levels, registers={"bits": stored, "weight_bits": bits, "step": step})
+        registers, remedy = {"bits": stored, "weight_bits": bits, "step": step}, ""
+        # Such a state has fewer bits than an input, so its own unit is the step.
+        if step == 1 and self.chip.state_most < scaling.INPUT_MOST:
+            remedy = (
+                f"Give the chip more state_bits: {self.chip.state_bits} hold no finer step beside "
+                f"the largest input to {pathway.projection.post!r}."
+            )
+        return Encoding(step, levels, registers=registers, remedy=remedy)
 
     def stepped_dynamics(self, pathway: Pathway, dt: float) -> Plastic:
         if type(pathway.projection.dynamics) not in MECHANISMS:

@@ -11,6 +11,7 @@ import numpy as np
 
 from neurochip.model.arrays import Array
 from neurochip.model.dynamics import PES, DopamineSTDP, Hebbian, Learning, PairSTDP
+from neurochip.model.errors import Refusal
 from neurochip.targets.circuit import Pathway
 from neurochip.targets.demand import ASSUMED_RATE, Demand
 from neurochip.targets.family import TOLERATED_LOSS
@@ -60,11 +61,11 @@ def lags(rule: Learning, delay: Array) -> tuple[Array, Array, Array]:
     share = 0.5 if isinstance(rule, Hebbian | PES) else getattr(rule, "dendritic", 1.0)
     lead = np.rint(delay * (2 * share - 1)).astype(np.int64)
     # A synapse needs the last step of the delay for itself.
-    pre, post = np.clip(-lead, 0, delay - 1), np.clip(lead, 0, LANES - 1)
+    pre, post = np.clip(-lead, 0, np.minimum(delay, LANES) - 1), np.clip(lead, 0, LANES - 1)
     return pre, post, np.abs(post - pre - delay * (2 * share - 1))
 
 
-def stepped_learning(pathway: Pathway, dt: float) -> Plastic:
+def stepped_learning(pathway: Pathway, dt: float, target: str) -> Plastic:
     rule, sign = _rule_and_sign(pathway)
     units, bounds = Units(sign, _periods(rule, dt)[0]), (float(rule.w_min), float(rule.w_max))
     terms = with_coincidences(rule, terms_of(rule, units, dt, bounds), units)
@@ -73,6 +74,11 @@ def stepped_learning(pathway: Pathway, dt: float) -> Plastic:
     shift = dt * float(
         lags(rule, np.arange(survey.shortest_delay, survey.longest_delay + 1))[2].max()
     )
+    if shift > (1 + 1e-6) * dt:
+        cause = f"Its delays reach {survey.longest_delay} steps, and learning recalls {LANES}."
+        remedy = 'Use a longer step, or add family = "generic" to the chip\'s description.'
+        projection = pathway.projection
+        raise Refusal(f"{projection} does not fit {target}", cause, remedy, projection.origin)
     if shift > 1e-6 * dt:
         message = f"The times of a pair at its synapse move by up to {shift:g} ms."
         ledger.add("time-rounding", message, size=shift)

@@ -22,7 +22,6 @@ from neurochip.model.errors import Refusal
 from neurochip.model.network import Population
 from neurochip.targets.circuit import Group, Readout
 from neurochip.targets.demand import Demand
-from neurochip.targets.family import TOLERATED_LOSS
 from neurochip.targets.loihi.arithmetic import DECAY_UNIT, FLOATS, INPUT_GAIN, RULES, STATE_MOST
 from neurochip.targets.losses import Ledger, refractory_steps
 
@@ -101,13 +100,7 @@ def _gains(
 
 def report_rounding(ledger: Ledger, name: str, wanted: Array, realised: Array) -> None:
     error = np.abs(realised - wanted) / np.where(wanted == 0, 1, np.abs(wanted))
-    worst = float(error.max())
-    message = f"{name} is rounded for {{count}}, by up to {worst:.2%}."
-    if worst > TOLERATED_LOSS:
-        remedy = "Change the scale 'threshold'."
-        ledger.add("parameter-range", message, error > TOLERATED_LOSS, worst, remedy, "loss")
-    else:
-        ledger.add("parameter-rounding", message, error > 1e-3, worst)
+    ledger.rounded(name, error, "Change the scale 'threshold'.")
 
 
 def bias_registers(bias: Values) -> tuple[Array, Array]:

@@ -8,18 +8,18 @@ import numpy as np
 from pydantic import PositiveInt
 
 from neurochip.model.arrays import Array, Values
-from neurochip.model.cells import ATRLIF, CurrAlpha, DiscreteLIF, LoihiLIF, SubtractingLIF
-from neurochip.model.dynamics import PES
+from neurochip.model.cells import ATRLIF, LIF, CurrAlpha, DiscreteLIF, LoihiLIF, SubtractingLIF
+from neurochip.model.dynamics import PES, Learning
 from neurochip.model.errors import ModelError
 from neurochip.model.network import Population
-from neurochip.targets.circuit import Group, Pathway, Scales
+from neurochip.targets.circuit import Group, Pathway, Scales, distinct
 from neurochip.targets.demand import Demand
 from neurochip.targets.discrete import stepped_discrete
 from neurochip.targets.family import Encoding, Setting
 from neurochip.targets.graph import Node
 from neurochip.targets.host_poisson import host_poisson
 from neurochip.targets.loihi import atrlif, learning, neurons, scaling
-from neurochip.targets.loihi.arithmetic import INPUT_GAIN
+from neurochip.targets.loihi.arithmetic import INPUT_GAIN, STATE_MOST
 from neurochip.targets.loihi.discrete import quantized_discrete
 from neurochip.targets.loihi.engine import TRACE_MOST
 from neurochip.targets.losses import Ledger, lacking
@@ -111,16 +111,19 @@ class Quantizer:
         receptors = _receptors_in_use(demand) | own.get("receptors", 0) | held.get("receptors", 0)
         reason = _reason_for_two_compartments(demand, receptors)
         compartments = own.get("compartments", 2 if reason else held.get("compartments", 1))
-        if reason and compartments == 1:
-            cause = f"It needs two compartments, since {reason}."
-            raise ModelError(
-                f"the scales of {demand.population} are not valid", cause, "Give it two."
-            )
         return {"threshold": threshold, "compartments": compartments, "receptors": receptors}
 
     def quantized(self, population: Population, demand: Demand, scales: Mapping[str, int]) -> Group:
         unit = learning.DOPAMINE / scales.get("dopamine", learning.DOPAMINE)
-        return replace(self._neurons(population, demand, scales), modulator_unit=unit)
+        group, ledger = self._neurons(population, demand, scales), Ledger(population)
+        if self.chip.generation == 1 and _has_local_dopamine(demand):
+            message = (
+                "Its cells get different dopamine, and the emulator keeps it for each. Lava names "
+                "such local rewards as new in Loihi 2, so a Loihi 1 may not learn this."
+            )
+            remedy = "Give every cell the same reward and punishment, or use the target loihi2."
+            ledger.add("local-dopamine", message, remedy=remedy, severity="warning")
+        return replace(group, modulator_unit=unit, findings=(*group.findings, *ledger))
 
     def _neurons(self, population: Population, demand: Demand, scales: Mapping[str, int]) -> Group:
         generation = self.chip.generation
@@ -137,15 +140,13 @@ class Quantizer:
         if reason := _reason_for_two_compartments(demand, _receptors_in_use(demand)):
             if scales["compartments"] == 1:
                 raise population.invalid(
-                    f"It needs two compartments, since {reason}.", "Give it two."
+                    f"It needs two compartments, since {reason}.",
+                    "Set the scale 'compartments' to 2.",
                 )
             count = "three" if len(_profiles([group])) == 3 else "two"
             message = f"Each neuron takes {count} compartments, since {reason}."
             ledger.add("second-compartment", message)
-        if scales["threshold"] > scaling.ceilings(demand, generation).unwrapped:
-            message = "At this threshold scale, a volley of all inputs could wrap the current."
-            remedy = "If a run counts overflows, lower the scale 'threshold' or weaken the input."
-            ledger.add("overflow-risk", message, remedy=remedy, severity="warning")
+        _report_room(group, demand, scales["threshold"], generation, ledger)
         _report_truncation(group, demand, scales["threshold"], ledger)
         return replace(group, findings=(*group.findings, *ledger))
 
@@ -174,7 +175,7 @@ class Quantizer:
             isinstance(rule, PES) and self.chip.generation == 1
         ):
             raise lacking(pathway.projection, self.target.name)
-        return learning.stepped_learning(pathway, dt)
+        return learning.stepped_learning(pathway, dt, self.target.name)
 
     def quantized_dynamics(self, pathway: Pathway, unit: Array, dt: float) -> Plastic:
         return learning.quantized_learning(pathway, unit, dt)
@@ -241,6 +242,42 @@ def _reason_for_two_compartments(demand: Demand, receptors: int) -> str:
     return ""
 
 
+def _has_local_dopamine(demand: Demand) -> bool:
+    """Whether the cells that learn from dopamine differ in the synapses that bring it."""
+    size = demand.population.size
+    learners = np.zeros(size, bool)
+    for pathway in demand.pathways:
+        rule = pathway.projection.dynamics
+        if isinstance(rule, Learning) and learning.is_modulated(rule):
+            learners |= pathway.survey.fan_in > 0
+    for pathway in distinct(item[0] for item in demand.modulators if learners.any()):
+        # Sums that agree only for the same senders, delays and weights.
+        marks = np.zeros(size)
+        for block in pathway.synapses.blocks():
+            own = block.weight * (2 + np.sin(block.pre + np.pi * np.sqrt(block.delay + 0.5)))
+            marks += np.bincount(block.post, own, size)
+        if np.ptp(marks[learners]) > 1e-9 * marks.max():
+            return True
+    return False
+
+
+def _report_room(
+    group: Group, demand: Demand, threshold: int, generation: int, ledger: Ledger
+) -> None:
+    limit = scaling.ceilings(demand, generation)
+    if threshold > limit.unwrapped:
+        risk = "a volley of all inputs could wrap the current"
+    elif threshold > limit.roomy and isinstance(group.population.cell, LIF):
+        v = group.readouts["v"]
+        floor = np.max(v.offset - STATE_MOST * v.unit)
+        risk = f"v stops at {floor:.4g} mV, and brisk inhibition could drive it lower"
+    else:
+        return
+    remedy = "If a run counts overflows, lower the scale 'threshold' or weaken the input."
+    message = f"At this threshold scale, {risk}."
+    ledger.add("overflow-risk", message, remedy=remedy, severity="warning")
+
+
 def _report_truncation(group: Group, demand: Demand, threshold: int, ledger: Ledger) -> None:
     du = neurons.Membrane.of(group.population, demand.dt).du
     shares = {}
@@ -259,7 +296,9 @@ def _report_truncation(group: Group, demand: Demand, threshold: int, ledger: Led
             f"current and keeps about {1 - share:.1%} of its charge; overlapping spikes keep more."
         )
         if share > 0.1:
-            remedy = "Raise the scale 'threshold', or use a longer step."
+            remedy = "Use a longer step, or make up for it with `neurochip tune`."
+            if threshold < neurons.THRESHOLD_MOST:
+                remedy += " A higher scale 'threshold' also loses less."
             ledger.add("truncation", message, size=share, remedy=remedy, severity="warning")
         else:
             ledger.add("truncation", message, size=share)

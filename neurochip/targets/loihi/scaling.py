@@ -3,13 +3,14 @@
 A larger scale rounds weights and decays more finely, and leaves less room before an overflow.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from neurochip.model.arrays import Array, Values
-from neurochip.model.cells import ATRLIF, AdaptiveCurrExp, DiscreteLIF, SubtractingLIF
+from neurochip.model.cells import ATRLIF, LIF, AdaptiveCurrExp, DiscreteLIF, SubtractingLIF
 from neurochip.model.network import Population
 from neurochip.targets.circuit import Pathway, Scales
 from neurochip.targets.demand import ASSUMED_RATE, Demand
@@ -34,8 +35,9 @@ class Ceilings:
     """The largest threshold mantissa, under ever weaker promises."""
 
     safe: float  # nothing overflows, even under a volley on top of sustained input
-    unwrapped: float  # no input or current wraps then; the voltage may reach its floor
-    likely: float  # as unwrapped, with room for the usual dips of the voltage
+    roomy: float  # no input or current wraps then, and the voltage has room for its usual dips
+    likely: float  # the same, if dips go by the gap from the reset even where the rest is lower
+    unwrapped: float  # no input or current wraps; the voltage may reach its floor
     representable: float  # the parameters, initial values and weights fit their registers
 
 
@@ -53,7 +55,7 @@ def weight_step(largest: Values, fixed: Mapping[str, int]) -> Array:
 def ceilings(demand: Demand, generation: int) -> Ceilings:
     # Sizes in mV become mantissas through this factor.
     room = Membrane.of(demand.population, demand.dt).gap / demand.shares / INPUT_GAIN
-    bounds: dict[str, list[float]] = {name: [] for name in ("fits", "wraps", "dips", "deep")}
+    bounds: dict[str, list[float]] = defaultdict(list)
 
     def bound(kind: str, register: int, size: Values) -> None:
         bounds[kind].append(float(np.min(register * room / np.maximum(np.abs(size), 1e-30))))
@@ -105,11 +107,16 @@ def ceilings(demand: Demand, generation: int) -> Ceilings:
         bound("deep", STATE_MOST, np.maximum(depth, 2 * membrane.gap))
         bound("deep", BIAS_MOST, _DRIVE_ROOM * membrane.gap * leak)
         bound("dips", STATE_MOST, np.minimum(depth, resting + _LIKELY_DEPTH * membrane.gap))
+        if isinstance(cell, LIF):
+            # A reset close to the threshold does not make inhibition any weaker.
+            span = np.maximum(membrane.gap, cell.v_thresh - cell.v_rest)
+            bound("wide", STATE_MOST, np.minimum(depth, resting + _LIKELY_DEPTH * span))
     # Scales are rounded down, and the threshold itself must survive division in floats.
     fits = min(bounds["fits"]) * (1 + 1e-12)
     unwrapped = min(fits, *bounds["wraps"])
     likely = min(unwrapped, *bounds["dips"])
-    return Ceilings(min(likely, *bounds["deep"]), unwrapped, likely, fits)
+    roomy = min([likely, *bounds["wide"]])
+    return Ceilings(min(likely, *bounds["deep"]), roomy, likely, unwrapped, fits)
 
 
 def truncated_share(jump: Values, du: Values) -> Array:
@@ -196,6 +203,7 @@ def choose_threshold(demand: Demand, fixed: Scales, generation: int, held: int |
     error = error - 1e-9 * np.log(thresholds)
     for usable in (
         (thresholds <= limit.safe) & (error <= _FINE),
+        (thresholds <= limit.roomy) & keeps,
         (thresholds <= limit.likely) & keeps,
         (thresholds <= limit.unwrapped) & keeps,
         keeps & (thresholds <= 1.5 * thresholds[keeps].min(initial=np.inf)),

@@ -153,9 +153,9 @@ def limits_of(target: Target) -> Limits:
     return Limits.model_validate(target.limits)
 
 
-def sources_per_core(longest_delay: int, target: Target | str = "spinnaker") -> int:
+def sources_per_core(longest_delay: int) -> int:
     """The most Poisson sources on a core whose synapses have delays of up to this many steps."""
-    limits = limits_of(load_target(target))
+    limits = limits_of(load_target("spinnaker"))
     if longest_delay <= limits.ring_slots(limits.neurons, receptors=2):
         return limits.sources
     # Where no delay core would boot, the receiving cores hold the whole delay.

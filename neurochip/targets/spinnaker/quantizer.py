@@ -52,7 +52,7 @@ class Quantizer:
     def poisson(
         self, population: Population, dt: float, seed: list[int], longest_delay: int
     ) -> Group:
-        most = sources_per_core(longest_delay)
+        most = min(sources_per_core(longest_delay), self.target.limits["sources"])
         return poisson_group(
             population, dt, seed, min(population.hints.neurons_per_core or most, most)
         )

@@ -4,7 +4,6 @@ import numpy as np
 
 from neurochip.model.arrays import Array, Values
 from neurochip.model.network import Population
-from neurochip.targets.family import TOLERATED_LOSS
 from neurochip.targets.losses import Ledger, refractory_steps
 from neurochip.targets.spinnaker.arithmetic import CONDUCTANCE_BITS
 from neurochip.targets.spinnaker.fixed import LARGEST, ONE, divide, exp_of_minus, fix
@@ -49,16 +48,6 @@ class Registers:
         self.ledger.decay(name, -np.expm1(-self.dt / self.given[name]), 1 - kept / ONE)
         return kept
 
-    def _rounded(self, what: str, error: Array, remedy: str) -> None:
-        worst = float(error.max())
-        message = f"{what} is rounded for {{count}}, by up to {worst:.2%}."
-        if worst > TOLERATED_LOSS:
-            self.ledger.add(
-                "parameter-range", message, error > TOLERATED_LOSS, worst, remedy, "loss"
-            )
-        else:
-            self.ledger.add("parameter-rounding", message, error > 1e-3, worst)
-
     def _defect(self, message: str, touched: Values, size: float) -> None:
         """A defect that is left in place with `vendor`, and avoided without."""
         if self.vendor:
@@ -72,7 +61,7 @@ class Registers:
         tau_m, v_rest = self.loaded["tau_m"], self.loaded["v_rest"]
         resistance = divide(tau_m, self._load("cm", np.ceil(tau_m / 65535) / ONE))
         error = np.abs(resistance / ONE * given["cm"] / given["tau_m"] - 1)
-        self._rounded("tau_m / cm", error, _RESCALE)
+        self.ledger.rounded("tau_m / cm", error, _RESCALE)
         least = np.maximum(-divide(2**31 + v_rest, np.maximum(resistance, 1)), -(2**31))
         most = np.minimum(divide(2**31 - 1 - v_rest, np.maximum(resistance, 1)), 2**31 - 1)
         self.constants |= {
@@ -104,7 +93,7 @@ class Registers:
         self.constants["step"] = self.step
         wanted, rate = self.given["a"] * self.dt, (self.step * self.loaded["a"] >> 15) / ONE
         error = np.abs(rate - wanted) / np.where(wanted, np.abs(wanted), 1)
-        self._rounded("a times the step", error, "Use a longer step.")
+        self.ledger.rounded("a times the step", error, "Use a longer step.")
 
     def calcium(self) -> None:
         self._copy("i_alpha")
