@@ -31,9 +31,11 @@ def network() -> nc.Network:
     ]
     projections = [
         nc.Projection(
-            pre.label, "cells", nc.FixedProbability(pre.size, CELLS, 0.1, weight=0.2, delay=1.0)
+            pre.label,
+            "cells",
+            nc.FixedProbability(pre.size, CELLS, 0.1, weight=0.2, delay=1.0, seed=k),
         )
-        for pre in populations
+        for k, pre in enumerate(populations)
     ]
     return nc.Network(populations, projections)
 

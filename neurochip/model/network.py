@@ -1,6 +1,6 @@
 """Populations, projections, and the network that holds them with its timeline."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -18,6 +18,7 @@ from neurochip.model.limits import require_neurons
 from neurochip.model.parameters import value_fault
 from neurochip.model.ports import InputPort, OutputPort
 from neurochip.model.rates import Coding, Rate
+from neurochip.model.rules import Rule
 from neurochip.model.stimuli import Current, StepCurrent
 from neurochip.model.timeline import Assign, Change, Event, Reset, Run
 
@@ -222,6 +223,7 @@ class Network:
                 raise ModelError(f"{part} is named twice", cause, "Rename one.", part.origin)
             labels.add(part.label)
             self._check_links(part)
+        _require_seeds(self.projections)
 
     @property
     def duration(self) -> float:
@@ -354,6 +356,19 @@ def network_of(epochs: Sequence[Epoch]) -> Network:
         timeline += [Change(part) for part in epoch.network.parts() if part not in before]
         timeline += [*epoch.assignments, Run(epoch.steps * epoch.network.dt)]
     return replace(epochs[0].network, timeline=timeline)
+
+
+def _require_seeds(projections: Iterable[Projection]) -> None:
+    """Two rules that were left without a seed would give the same wiring or values."""
+    drawers: dict[Hashable, tuple[Projection, int]] = {}
+    for part in projections:
+        if isinstance(rule := part.synapses, Rule):
+            for stream in rule.unseeded_draws:
+                first, seed = drawers.setdefault(stream, (part, rule.seed))
+                if seed is not rule.seed:
+                    cause = f"It would draw the same random numbers as {first}."
+                    remedy = "Give each rule a seed of its own: seed=1, seed=2."
+                    raise ModelError(f"{part} needs a seed", cause, remedy, part.origin)
 
 
 def _shape(part: Part) -> tuple[object, ...]:

@@ -1,8 +1,8 @@
 """Seeded rules that say which neurons are joined. A rule holds no synapse."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Hashable, Iterator
+from dataclasses import KW_ONLY, dataclass, field
 from itertools import pairwise
 from typing import ClassVar
 
@@ -18,12 +18,18 @@ from neurochip.model.errors import ModelError
 _COUNTS, _PAIRS, _WEIGHTS, _DELAYS = range(4)
 
 
+class _Unseeded(int):
+    """The seed 0 of a rule that was given none. Copies of that rule share the one object."""
+
+
 @dataclass(frozen=True, eq=False)
 class Rule(Connectivity):
     """`pre` and `post` are each a number of neurons, or an array of distinct neuron indices.
 
     Without `self_connections` no neuron is joined to the one with its own index, which is what
     a projection from a population onto itself may want. `delay` is in ms.
+
+    Rules with one `seed` draw the same numbers, so a network takes only one that is left without.
     """
 
     pre: Values
@@ -32,7 +38,7 @@ class Rule(Connectivity):
     weight: float | Distribution
     delay: float | Distribution
     self_connections: bool = True
-    seed: int = 0
+    seed: int = field(default_factory=_Unseeded)
 
     def __post_init__(self) -> None:
         for name in ("pre", "post"):
@@ -53,7 +59,17 @@ class Rule(Connectivity):
                     remedy = "Give one number or a distribution, or use Listed."
                     raise self._invalid(f"Its {name} has shape {value.shape}.", remedy)
                 object.__setattr__(self, name, float(value))
-        object.__setattr__(self, "seed", int(self._whole(self.seed, "seed")))
+        if not isinstance(self.seed, _Unseeded):
+            object.__setattr__(self, "seed", int(self._whole(self.seed, "seed")))
+
+    @property
+    def unseeded_draws(self) -> list[Hashable]:
+        """A key for each stream of random numbers that it uses, if it was given no seed."""
+        if not isinstance(self.seed, _Unseeded):
+            return []
+        values = ((_WEIGHTS, self.weight), (_DELAYS, self.delay))
+        draws: list[Hashable] = [(k, x.seed) for k, x in values if isinstance(x, Distribution)]
+        return draws if isinstance(self, OneToOne | AllToAll) else [_PAIRS, *draws]
 
     @property
     @abstractmethod

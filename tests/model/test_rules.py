@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -177,3 +178,23 @@ def test_convolution_matches_scipy(seed):
     assert convolution.output_shape == expected.shape and weight.all()
     output = np.bincount(post, weight * image.ravel()[pre], expected.size)
     np.testing.assert_allclose(output, expected.ravel(), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda **seed: nc.FixedProbability(9, 9, 0.5, **PLAIN, **seed),
+        lambda **seed: nc.AllToAll(9, 9, weight=nc.Uniform(0, 1), delay=1, **seed),
+    ],
+)
+def test_two_rules_never_draw_alike_by_default(rule):
+    def network(*rules):
+        projections = [nc.Projection("a", "a", x, label=str(k)) for k, x in enumerate(rules)]
+        return nc.Network([nc.Population("a", 9, nc.CurrExp())], projections)
+
+    with pytest.raises(nc.ModelError, match="projection '1' needs a seed"):
+        network(rule(), rule())
+    first = rule()
+    rules = first, replace(first, delay=2), rule(seed=0), rule(seed=1)
+    drawn = [np.array(x.synapses.gather()[:3]) for x in network(*rules).projections]
+    assert [np.array_equal(drawn[0], x) for x in drawn[1:]] == [True, True, False]
