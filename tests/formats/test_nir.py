@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 import neurochip as nc
 from neurochip.cli import app
+from neurochip.formats.nir.timing import rising
 from neurochip.mapper.checker import check_mapping
 
 DT, SECONDS = 0.5, 0.0005
@@ -330,6 +331,12 @@ def test_only_a_model_that_settles_step_and_reset_loads_without_them():
 def test_an_error_names_the_node(chain, node, words):
     with pytest.raises(nc.ModelError, match=f"node 'bad'(.|\n)*{words}"):
         nc.load(graph(chain, x=port(2), bad=node, cell=lif(), y=out(2)), dt=DT, reset="zero")
+
+
+def test_a_bias_through_a_slow_synapse_reaches_its_end():
+    steps, rows = rising({3: np.array([2e-4])}, np.array([1e-4]))
+    assert steps[:2].tolist() == [3, 4]
+    assert rows[[0, -1], 0] == pytest.approx([2e-4, 2])
 
 
 def test_files_on_the_command_line(tmp_path):

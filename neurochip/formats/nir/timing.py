@@ -11,10 +11,12 @@ import numpy as np
 from neurochip.formats.nir.folding import Layer, Path, Signal
 from neurochip.model.arrays import Array
 from neurochip.model.cells import DiscreteLIF
+from neurochip.model.timeline import MOST_STEPS
 
 # A lead-in may start this many times further out than the threshold or the bias.
 _WIDEST_LEAD_IN = 16
-# A filtered bias is followed until this share of it is still to come.
+# A filtered bias is followed until this share of it is still to come, in each of
+# this many steps and then in as many wider ones.
 _SETTLED = 1e-12
 _LONGEST_RISE = 10_000
 
@@ -103,8 +105,10 @@ def lead_in(cell: DiscreteLIF, rest: Array, steady: Array, steps: int) -> dict[s
 def rising(biases: Mapping[int, Array], du: Array) -> tuple[Array, Array]:
     """The steps at which the filtered biases change the current, and its rows from then on."""
     slowest = float(1 - du.min())
-    span = min(int(np.log(_SETTLED) / np.log(slowest)) + 1, _LONGEST_RISE) if slowest else 1
-    steps = np.unique([start + np.arange(span) for start in biases])
+    span = min(int(np.log(_SETTLED) / np.log(slowest)) + 1, MOST_STEPS) if slowest else 1
+    wider = np.geomspace(min(span, _LONGEST_RISE), span, _LONGEST_RISE).round().astype(int) - 1
+    offsets = np.append(np.arange(min(span, _LONGEST_RISE)), wider)
+    steps = np.unique([start + offsets for start in biases])
     rows = sum(
         bias / du * (1 - (1 - du) ** np.maximum(steps - start + 1, 0)[:, None])
         for start, bias in biases.items()
