@@ -11,7 +11,10 @@ from networks import classifier
 
 import neurochip as nc
 
-READERS = "program recording recipe chip machine nir net npy npz spikes connections"
+READERS = (
+    "program recording recipe chip machine nir net npy npz spikes connections "
+    "checkpoint reading speech connectome"
+)
 
 
 @pytest.fixture(autouse=True)
