@@ -46,6 +46,7 @@ def train(
     """
     require("train", rate=(rate, 0, 1), hebbian=(hebbian, 0, 1))
     require("train", True, epochs=(epochs, 0, np.inf), batch=(batch, 1, np.inf))
+    require("train", True, cycles=(min(cycles), 1, np.inf), seed=(seed, 0, np.inf))
     if isinstance(inputs, str) or not inputs:
         raise ModelError(
             "train is not valid", f"Its inputs are {inputs!r}.", "Give a list of names."

@@ -6,20 +6,9 @@ import numpy as np
 
 from neurochip.model.cells import CondExp
 from neurochip.model.network import Network
-from neurochip.zoo.cuba import random_balanced
+from neurochip.zoo.cuba import MEMBRANE, random_balanced
 
-CELL = CondExp(
-    cm=0.2,
-    tau_m=20.0,
-    v_rest=-60.0,
-    v_thresh=-50.0,
-    v_reset=-60.0,
-    tau_refrac=5.0,
-    tau_syn_E=5.0,
-    tau_syn_I=10.0,
-    e_rev_E=0.0,
-    e_rev_I=-80.0,
-)
+CELL = CondExp(**MEMBRANE, v_rest=-60.0, e_rev_E=0.0, e_rev_I=-80.0)
 # Weights in uS, for the published 80 synapses onto each neuron.
 WEIGHTS = (0.006, 0.067)
 # Initial conductances are uniform up to these. Their spread keeps the first spikes from coming in

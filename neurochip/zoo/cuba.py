@@ -11,16 +11,10 @@ from neurochip.model.network import Network, Population, Projection
 from neurochip.model.rules import FixedProbability
 from neurochip.model.timeline import Run
 
-CELL = CurrExp(
-    cm=0.2,
-    tau_m=20.0,
-    v_rest=-49.0,
-    v_thresh=-50.0,
-    v_reset=-60.0,
-    tau_refrac=5.0,
-    tau_syn_E=5.0,
-    tau_syn_I=10.0,
-)
+# What the cells with currents and those with conductances have in common.
+MEMBRANE = {"cm": 0.2, "tau_m": 20.0, "v_thresh": -50.0, "v_reset": -60.0}
+MEMBRANE |= {"tau_refrac": 5.0, "tau_syn_E": 5.0, "tau_syn_I": 10.0}
+CELL = CurrExp(**MEMBRANE, v_rest=-49.0)
 # Weights in nA, for the published 80 synapses onto each neuron.
 WEIGHTS = (0.0162, -0.09)
 TRACED = 4

@@ -29,8 +29,12 @@ class Model(Entry):
     """An entry whose object is a function that builds a `Network`."""
 
     def build(self, **parameters: Any) -> "Network":
+        from neurochip.zoo.checks import require_counts
+
         builder = self.load()
-        return builder(**checked(self.name, builder, parameters))
+        given = checked(self.name, builder, parameters)
+        require_counts(seed=(given.get("seed", 0), 0))
+        return builder(**given)
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import numpy as np
 
 from neurochip.model.cells import CurrExp, SpikeArray
 from neurochip.model.connectivity import Listed
-from neurochip.model.errors import ModelError
 from neurochip.model.network import Network, Population, Projection
 from neurochip.model.timeline import Run
+from neurochip.zoo.checks import require_counts, require_room
 
 CELL = CurrExp(
     cm=0.25,
@@ -30,12 +30,8 @@ def synfire(
 
     Each neuron hears a random half of the group before it.
     """
-    if groups < 2 or width < 2 or seed < 0:
-        raise ModelError(
-            "the model synfire is not valid",
-            f"It has {groups} groups of width {width}, and seed {seed}.",
-            "Give at least 2 groups of at least 2 neurons, and a seed from 0.",
-        )
+    require_counts(groups=(groups, 2), width=(width, 2), seed=(seed, 0))
+    require_room("synfire", groups * width**2, "groups or width")
     rng, heard = np.random.default_rng(seed), width // 2
 
     def synapses(first_group: int, last_group: int) -> Listed:

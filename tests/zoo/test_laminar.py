@@ -118,14 +118,14 @@ def test_kappa_is_that_of_scikit_learn():
     [{"kind": "x"}, {"inputs": "x"}, {"neurons": 3}, {"trials": 0}, {"segments": 0}, {"dt": 2.0}],
 )
 def test_bad_parameters_are_named(wrong):
-    with pytest.raises(nc.ModelError, match="the model laminar is not valid"):
+    with pytest.raises(nc.ModelError, match=next(iter(wrong))):
         laminar(**wrong)
 
 
 def test_bad_settings_of_the_experiment_are_named():
     with pytest.raises(nc.ModelError, match="amorphous"):
         tasks.perform(Trial(), controls="amorfous")
-    with pytest.raises(nc.ModelError, match="0 test trials"):
+    with pytest.raises(nc.ModelError, match="'test' is not valid"):
         tasks.perform(Trial(), test=0)
 
 

@@ -8,6 +8,8 @@ from numpy.random import Generator
 
 from neurochip import CondExp, Listed, ModelError, Network, Population, Projection, Run, SpikeArray
 from neurochip.model.arrays import Array
+from neurochip.model.errors import unknown
+from neurochip.zoo.checks import require_counts, require_room
 from neurochip.zoo.laminar import anatomy
 from neurochip.zoo.laminar.anatomy import INHIBITORY, POPULATIONS
 from neurochip.zoo.laminar.streams import INPUTS, Input, Streams
@@ -58,21 +60,16 @@ def circuit(
     dt: float = 0.5,
 ) -> Circuit:
     """`laminar`, with its tasks and readouts. For one seed, every kind gets the same input."""
-    for wrong, cause, remedy in (
-        (kind not in WIRINGS, f"Its kind is {kind!r}.", f"Use one of: {', '.join(WIRINGS)}."),
-        (inputs not in INPUTS, f"Its inputs are {inputs!r}.", f"Use one of: {', '.join(INPUTS)}."),
-        (
-            neurons < _FEWEST_NEURONS,
-            f"It has {neurons} neurons.",
-            f"Give {_FEWEST_NEURONS} or more.",
-        ),
-        (trials < 1, f"It has {trials} trials.", "Give 1 or more."),
-        (segments < 1, f"A trial has {segments} segments.", "Give 1 or more."),
-        (seed < 0, f"Its seed is {seed}.", "Give a seed from 0."),
-        (not 0 < dt <= 1, f"Its step is {dt:g} ms.", "Give a step above 0, and at most 1 ms."),
-    ):
-        if wrong:
-            raise ModelError("the model laminar is not valid", cause, remedy)
+    if kind not in WIRINGS:
+        raise unknown("kind of circuit", kind, WIRINGS)
+    if inputs not in INPUTS:
+        raise unknown("kind of inputs", inputs, INPUTS)
+    if not 0 < dt <= 1:
+        remedy = "Give a step above 0, and at most 1 ms."
+        raise ModelError("the parameter 'dt' is not valid", f"It is {dt:g}.", remedy)
+    require_counts(neurons=(neurons, _FEWEST_NEURONS), seed=(seed, 0))
+    require_counts(trials=(trials, 1), segments=(segments, 1))
+    require_room("laminar", max(neurons**2, 50 * trials * segments), "neurons, trials or segments")
     wires, synapses, cells, spikes, feeds, samples = np.random.default_rng(seed).spawn(6)
     sizes = anatomy.population_sizes(neurons)
     homes = np.repeat(np.arange(sizes.size), sizes)

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from neurochip import ModelError, Network, Recording, approximate
+from neurochip import Network, Recording, approximate
 from neurochip.analysis.readouts import correlation, filtered_states, fit_signed
 from neurochip.model.arrays import Array
 from neurochip.model.errors import unknown
 from neurochip.targets.target import load_target
+from neurochip.zoo.checks import require_counts
 from neurochip.zoo.experiment import Outcome, Trial
 from neurochip.zoo.laminar.anatomy import POPULATIONS
 from neurochip.zoo.laminar.circuit import READOUTS, Circuit, circuit
@@ -109,9 +110,7 @@ def perform(
     """
     usual = (400, 100) if trial.quick else (1500, 300)
     training, test = (usual[k] if own is None else own for k, own in enumerate((training, test)))
-    if min(training, test) < 2:
-        headline = f"cannot score {training} training and {test} test trials"
-        raise ModelError(headline, "", "Give 2 or more of each.")
+    require_counts(training=(training, 2), test=(test, 2))
     kinds, scores = _kinds(controls), {}
     data: dict[str, Any] = {}
     runs = list(product(kinds, INPUTS))

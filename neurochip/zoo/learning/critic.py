@@ -1,6 +1,7 @@
 """Rate circuits that dopamine acts in: values and their error, a choice, and a gain."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -78,7 +79,7 @@ def dopamine(value: float = 1.0, rewarded: bool = False, seed: int = 0) -> Netwo
     times = (SETTLE + COUNTED) * np.arange(DELAY + 1)
     inputs = zip(("taken", "reached", "reward"), conditioning(rewarded), strict=True)
     currents = [nc.StepCurrent(f"trial -> {label}", label, times, rows) for label, rows in inputs]
-    return network.changed(currents).lasting(times[-1] + SETTLE + COUNTED)
+    return replace(network.changed(currents), seed=seed).lasting(times[-1] + SETTLE + COUNTED)
 
 
 def preferring(weights: Array) -> Projection:

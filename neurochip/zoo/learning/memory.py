@@ -1,12 +1,14 @@
 """Networks that recall a pattern from a part of it: twelve graded units, and Hopfield's."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import block_diag
 
 import neurochip as nc
 from neurochip.model.arrays import Array
+from neurochip.model.errors import unknown
 from neurochip.model.network import Network
 from neurochip.zoo.learning.synapses import RULES, OnCores, OnHost
 
@@ -50,10 +52,9 @@ def associative_memory(
 ) -> Network:
     """Taught two patterns by `rule` on the host, and cued with two units of the first."""
     if rule not in RULES:
-        remedy = f"Give one of {', '.join(RULES)}."
-        raise nc.ModelError("the parameter 'rule' is not valid", f"It is {rule!r}.", remedy)
+        raise unknown("rule", rule, RULES)
     weights = taught(OnHost(np.zeros((UNITS, UNITS)), RULES[rule], RATE, -1.0))
-    return memories([weights], [inhibition], CUES[0])
+    return replace(memories([weights], [inhibition], CUES[0]), seed=seed)
 
 
 def hopfield(patterns: Array, cues: Array) -> Network:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-import neurochip as nc
 from neurochip.analysis.drawing import BLUE, GREY, label, legend, panels
+from neurochip.zoo.checks import require_counts
 from neurochip.zoo.experiment import (
     Experiment,
     Measure,
@@ -50,9 +50,7 @@ def maintenance(trial: Trial) -> Outcome:
 
 
 def perform(trial: Trial, *, trials: int = 500) -> Outcome:
-    if trials < 1:
-        cause = f"It is {trials}."
-        raise nc.ModelError("the parameter 'trials' is not valid", cause, "Give 1 or more.")
+    require_counts(trials=(trials, 1))
     parts = [
         gating(trial),
         maintenance(trial),

@@ -1,5 +1,6 @@
 """The generic cortical microcircuit of Maass, Natschläger and Markram (2002)."""
 
+import math
 from typing import Annotated
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 import neurochip as nc
 from neurochip.model.arrays import Array
+from neurochip.zoo.checks import require_room
 from neurochip.zoo.liquid.synapses import CLASSES, drawn_dynamics
 
 # The probability of a synapse at distance 0, and its mean scale in nA.
@@ -41,6 +43,7 @@ def liquid(
     cells. The population "input" holds a second of Poisson spikes at `input_rate`, and is also the
     port for samples.
     """
+    require_room("liquid", math.prod(shape) * max(math.prod(shape), inputs), "shape or inputs")
     rng = np.random.default_rng(seed)
     points = np.indices(shape).reshape(3, -1).T
     size = len(points)

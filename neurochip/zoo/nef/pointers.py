@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from neurochip.model.arrays import Array
-from neurochip.model.errors import ModelError
+from neurochip.zoo.checks import require_counts
 
 NAMES = ("RED", "GREEN", "BLUE", "YELLOW", "SQUARE", "CIRCLE", "STAR", "CROSS")
 _KINDS = len(NAMES) // 2
@@ -38,8 +38,7 @@ class Binder:
 
 def unitary(count: int, dimensions: int, rng: np.random.Generator) -> Array:
     """Random vectors with a flat spectrum, so that binding keeps lengths and can be undone."""
-    if dimensions < 2:
-        raise ModelError(f"cannot bind symbols of {dimensions} dimensions", "", "Give 2 or more.")
+    require_counts(dimensions=(dimensions, 2))
     spectra = np.fft.rfft(rng.normal(size=(count, dimensions)))
     return np.fft.irfft(spectra / np.abs(spectra), dimensions)
 

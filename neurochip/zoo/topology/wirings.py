@@ -13,6 +13,7 @@ from neurochip.model.graphs import from_graph
 from neurochip.model.network import Network, Population, Projection
 from neurochip.model.recording import Recording
 from neurochip.model.timeline import Run
+from neurochip.zoo.checks import require_room
 
 KINDS = ("ordered", "small-world", "modular", "scale-free", "random")
 MODULE = 100
@@ -37,6 +38,7 @@ def wiring(
             f"It has {size} nodes of degree {degree}, {rewired:g} rewired, and seed {seed}.",
             "Give an even degree from 2 and under the size, a share up to 1, and a seed from 0.",
         )
+    require_room("topology", 4 * size * degree, "size or degree")
     if kind == "random":
         return networkx.fast_gnp_random_graph(size, degree / (size - 1), seed)
     if kind == "scale-free":
