@@ -198,7 +198,7 @@ def _reading_files():
     values = np.hstack([*words.patterns.values()]).astype(int)
     rows = [["_D:", word, *map(str, row)] for word, row in zip(lexicon.WORDS, values, strict=True)]
     patterns = "\n".join(map("\t".join, [["_H:", "$Name", *headings], *rows]))
-    close = "_H:\t$tart\t$tent\n_D:\ttact\trent\n_D:\t\ttart\n"
+    close = "\t$".join(["_H:", *lexicon.WORDS]) + "\n_D:\ttact\trent\n_D:\t\ttart\n"
     weights = {f"{path.pre}__{path.post}": path.weights for path in model.paths}
     return {
         "train_pats.tsv": patterns,

@@ -80,12 +80,16 @@ def test_published_files_as_a_spreadsheet_saves_them_and_damaged(test_data, tmp_
     head, *rows = table.read_text().splitlines()
     table.write_bytes("\r\n".join([head, *reversed(rows), "", ""]).encode("utf-16"))
     assert (lexicon.published(tmp_path).patterns["Semantics"] == clean.patterns["Semantics"]).all()
+    cells = [line.split("\t") for line in (head, *rows)]
+    table.write_text("\n".join("\t".join([*row[:2], *row[:1:-1]]) for row in cells))
+    assert (lexicon.published(tmp_path).patterns["Phonology"] == clean.patterns["Phonology"]).all()
     np.savez(tmp_path / "trained_weights.npz", Orthography__Orthography=np.array([{}]))
-    with pytest.raises(nc.ModelError, match=r"trained_weights\.npz\n.*Object arrays"):
+    with pytest.raises(nc.ModelError, match=r"trained_weights\.npz\n.*pickled objects"):
         reader.published_reader(tmp_path)
-    table.write_text("\n".join([head, *rows[1:]]))
-    with pytest.raises(nc.ModelError, match="each of 40 words"):
-        reader.published_reader(tmp_path)
+    for wrong in (rows[1:], [*rows, rows[0]]):
+        table.write_text("\n".join([head, *wrong]))
+        with pytest.raises(nc.ModelError, match="each of 40 words"):
+            reader.published_reader(tmp_path)
 
 
 def test_quicker_accommodation_shortens_stays_and_without_it_nothing_moves(own):

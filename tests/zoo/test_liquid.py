@@ -1,3 +1,4 @@
+import io
 import zipfile
 
 import numpy as np
@@ -117,4 +118,42 @@ def test_a_folder_of_words(tmp_path):
     assert np.bincount(spoken_words(tmp_path)[1]).tolist() == [5, 5]
     (tmp_path / "up_11.wav").write_bytes(b"RIFF")
     with pytest.raises(nc.ModelError, match=r"cannot read up_11\.wav"):
+        spoken_words(tmp_path)
+
+
+def wav_of(samples, rate=8000):
+    file = io.BytesIO()
+    wavfile.write(file, rate, samples)
+    return file.getvalue()
+
+
+def test_recordings_of_one_name_in_two_folders_both_count(tmp_path):
+    for speaker, gain in (("first", 1.0), ("second", 0.5)):
+        (tmp_path / speaker).mkdir()
+        for k in range(10):
+            (tmp_path / speaker / f"{k % 2}_{k}.wav").write_bytes(wav_of(gain * chirp(8000)))
+    assert np.bincount(spoken_words(tmp_path)[1]).tolist() == [10, 10]
+
+
+def test_a_damaged_recording_is_refused_and_a_streamed_one_is_not():
+    wav = wav_of((chirp(8000) * 2**15).astype(np.int16))
+    streamed = b"RIFF\xff\xff\xff\xff" + wav[8:40] + b"\xff\xff\xff\xff" + wav[44:]
+    assert (mel_decibels(streamed, 20) == mel_decibels(wav, 20)).all()
+    for damaged, cause in (
+        (wav[:3000], "shorter than its header"),
+        (wav_of(chirp(8000), 1), "sampled at 1 Hz"),
+        (wav_of(chirp(8000) * 1e300), "out of range"),
+    ):
+        with pytest.raises(nc.ModelError, match=cause):
+            mel_decibels(damaged, 20)
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_damaged_archive_of_recordings_is_named(tmp_path, method):
+    path = tmp_path / "all.zip"
+    with zipfile.ZipFile(path, "w", method) as archive:
+        archive.writestr("1_a.wav", wav_of(chirp(8000)))
+    whole = path.read_bytes()
+    path.write_bytes(whole[:42] + b"\xff" * 20 + whole[62:])
+    with pytest.raises(nc.ModelError, match=r"cannot read .*all\.zip"):
         spoken_words(tmp_path)

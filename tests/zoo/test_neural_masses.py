@@ -124,3 +124,16 @@ def test_missing_and_doubled_files_are_named(tmp_path):
     (folder_with(tmp_path, PLAIN) / "weights (1).csv").write_text(PLAIN)
     with pytest.raises(nc.ModelError, match=r"weights \(1\)"):
         read_connectome(tmp_path)
+
+
+def test_a_damaged_array_is_named(tmp_path):
+    (folder_with(tmp_path, PLAIN) / "SC_Weights.csv").unlink()
+    path = tmp_path / "weights.npy"
+    np.save(path, WEIGHTS)
+    whole = path.read_bytes()
+    np.save(path, np.multiply(WEIGHTS, 1j))
+    vast = whole.replace(b"(3, 3), }" + b" " * 12, b"(3000000, 3000000), }")
+    for damaged in (path.read_bytes(), vast, whole.replace(b"}", b"("), whole[:-8]):
+        path.write_bytes(damaged)
+        with pytest.raises(nc.ModelError, match=r"weights\.npy"):
+            read_connectome(tmp_path)

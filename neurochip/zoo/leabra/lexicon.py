@@ -2,6 +2,8 @@
 
 import csv
 import io
+import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -105,7 +107,11 @@ def _table(path: Path) -> tuple[list[str], list[list[str]]]:
     try:
         raw = path.read_bytes()
         text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        rows = [row for row in csv.reader(io.StringIO(text, None), delimiter="\t") if any(row)]
+        rows = [
+            row
+            for row in csv.reader(io.StringIO(text, None), delimiter="\t")
+            if "".join(row).strip()
+        ]
     except (OSError, UnicodeError, csv.Error) as error:
         raise unreadable(path, f"{getattr(error, 'strerror', None) or error}.") from None
     if len(rows) < 2 or rows[0][0] != "_H:":
@@ -120,8 +126,22 @@ def _word(name: str, path: Path) -> int:
     return WORDS.index(word)
 
 
+def _require_each_word(names: list[str], path: Path) -> None:
+    counts = Counter(_word(name, path) for name in names)
+    for number, word in enumerate(WORDS):
+        if counts[number] != 1:
+            cause = f"It must have each of 40 words once, and has {word!r} {counts[number]} times."
+            raise unreadable(path, cause)
+
+
+def _place(heading: str) -> list[str]:
+    """`%Phonology[2:0,13]` as a key that sorts a layer's units."""
+    return [number.zfill(9) for number in re.findall(r"\d+", heading.partition("]")[0])]
+
+
 def _neighbours(path: Path) -> Array:
     headings, rows = _table(path)
+    _require_each_word([heading for heading in headings if heading.strip()], path)
     close = np.zeros((len(WORDS), len(WORDS)), bool)
     for row in rows:
         for heading, name in zip(headings, row, strict=False):
@@ -133,10 +153,12 @@ def _neighbours(path: Path) -> Array:
 def published(folder: Path) -> Lexicon:
     path = folder / "train_pats.tsv"
     headings, rows = _table(path)
-    by_word = {_word("".join(row[:1]), path): row for row in rows}
+    _require_each_word(["".join(row[:1]) for row in rows], path)
+    by_word = {_word(row[0], path): row for row in rows}
     patterns = {}
     for name, size in SIZES.items():
         columns = [k for k, heading in enumerate(headings) if heading.startswith(f"%{name}[")]
+        columns.sort(key=lambda k: _place(headings[k]))
         try:
             values = np.array([[by_word[i][k] for k in columns] for i in range(len(WORDS))], float)
         except (LookupError, ValueError):

@@ -3,8 +3,6 @@
 import contextlib
 import hashlib
 import inspect
-import zipfile
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +12,7 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from neurochip import __version__, leabra
+from neurochip.formats import archive
 from neurochip.leabra import FFFB, Accommodation, Layer, Leabra, Phase
 from neurochip.model.arrays import Array
 from neurochip.model.errors import NeurochipError, unknown
@@ -130,17 +129,11 @@ def _key(path: leabra.Path) -> str:
 
 def _with_weights(model: Leabra, file: Path) -> Leabra:
     """The file has an array for each path, with a row for each receiver."""
-    try:
-        with file.open("rb") as opened:
-            if not zipfile.is_zipfile(opened):
-                raise ValueError("It is not an archive of NumPy arrays")
-            opened.seek(0)
-            stored = np.load(opened, allow_pickle=False)
-            paths = [replace(path, weights=stored[_key(path)]) for path in model.paths]
-        return replace(model, paths=paths)
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or " ".join(map(str, error.args[:2]))
-        raise unreadable(file, f"{cause.rstrip('.')}.") from None
+    with archive.reading(file, "archive of weights"), file.open("rb") as opened:
+        stored = archive.read_arrays(opened)
+        if missing := [key for key in map(_key, model.paths) if key not in stored]:
+            raise unreadable(file, f"It has no array {missing[0]}.")
+        return replace(model, paths=[replace(x, weights=stored[_key(x)]) for x in model.paths])
 
 
 def published_reader(folder: Path) -> Reader:

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from neurochip.formats.archive import read_array, reading
 from neurochip.formats.delimited import Table, read_table
 from neurochip.model.arrays import Array
 from neurochip.model.errors import ModelError
+from neurochip.zoo.checks import require_counts, require_room
 
 _SUFFIXES = ".csv", ".tsv", ".txt", ".dat", ".npy"
 _NAMES = {"weight": "weight", "length": "length|distance"}
@@ -29,9 +31,8 @@ class Connectome:
 
 def generated(regions: int, seed: int = 0) -> Connectome:
     """Regions on an ellipsoid, each joined to its nearest, with weights that fall with distance."""
-    if regions < 1:
-        cause = f"It is {regions}."
-        raise ModelError("the parameter 'regions' is not valid", cause, "Give 1 or more.")
+    require_counts(regions=(regions, 1))
+    require_room("neural-mass", 3 * regions**2, "regions")
     places = np.random.default_rng(seed).normal(size=(regions, 3))
     places *= _RADII / np.linalg.norm(places, axis=1, keepdims=True)
     places = places[np.lexsort((places[:, 1], places[:, 0] > 0))]
@@ -85,10 +86,11 @@ def _file(folder: Path, kind: str) -> Path:
 
 def _matrix(path: Path) -> tuple[Array, list[str]]:
     """With its regions' names, if it has them. A triangle stands for a symmetric matrix."""
-    try:
-        values, names = (_stored(path), []) if path.suffix.lower() == ".npy" else _tabled(path)
-    except ModelError as error:
-        raise ModelError(f"{path}: {error.headline}", error.cause, error.remedy) from None
+    with reading(path, "matrix"):
+        try:
+            values, names = (_stored(path), []) if path.suffix.lower() == ".npy" else _tabled(path)
+        except ModelError as error:
+            raise ModelError(f"{path}: {error.headline}", error.cause, error.remedy) from None
     if (bad := np.argwhere(~np.isfinite(values) | (values < 0))).size:
         row, column = bad[0]
         cause = f"Row {row + 1} has {values[row, column]:g} in column {column + 1}."
@@ -99,16 +101,15 @@ def _matrix(path: Path) -> tuple[Array, list[str]]:
 
 
 def _stored(path: Path) -> Array:
-    try:
-        with path.open("rb") as file:
-            values = np.lib.format.read_array(file, allow_pickle=False).astype(float)
-    except (ValueError, TypeError):
-        cause, remedy = "It holds no array of numbers.", "Write one with numpy.save."
-        raise ModelError("cannot read the matrix", cause, remedy) from None
+    with path.open("rb") as file:
+        values = read_array(file, path.stat().st_size)
+    if values.dtype.kind not in "biuf":
+        cause, remedy = f"Its values are of type {values.dtype}.", "Give real numbers."
+        raise ModelError("cannot read the matrix", cause, remedy)
     if values.ndim != 2 or len(values) != values.shape[1] or not values.size:
         cause = f"Its shape is {values.shape}."
         raise ModelError("the matrix is not square", cause, "Give a row and a column a region.")
-    return values
+    return values.astype(float)
 
 
 def _is_name(cell: str) -> bool:
