@@ -121,3 +121,38 @@ def test_the_tables_are_light_and_every_entry_is_there():
     subprocess.run([sys.executable, "-c", code], check=True)
     assert all(callable(model.load()) for model in MODELS.values())
     assert all(isinstance(entry.load(), Experiment) for entry in EXPERIMENTS.values())
+
+
+def test_an_undefined_control_does_not_pass():
+    def undefined(trial):
+        return Outcome({"value": 2.0, "blank": float("nan")})
+
+    assert verdicts(run_experiment(replace(TOY, perform=undefined)))[1] == "FAILED: float, chip"
+
+
+@pytest.mark.parametrize("name", ["associative-memory", "dopamine", "field-saccades"])
+def test_a_model_takes_its_seed(name):
+    assert MODELS[name].build(seed=3).seed == 3
+    with pytest.raises(nc.ModelError, match="'seed' is not valid"):
+        MODELS[name].build(seed=-1)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("liquid", {"shape": (1000, 100, 100)}),
+        ("laminar", {"neurons": 10**7}),
+        ("somatosensory", {"side": 5000}),
+        ("dynamic-som", {"units": 10**7}),
+        ("neural-mass", {"regions": 10**7}),
+        ("field-tracking", {"steps": 10**12}),
+        ("field-attention", {"size": 10**6}),
+        ("field-saccades", {"size": 10**6}),
+        ("synfire", {"width": 10**7}),
+        ("topology", {"size": 10**13}),
+        ("fitted-neurons", {"size": 10**14}),
+    ],
+)
+def test_a_model_that_would_not_fit_in_memory_is_refused_at_once(name, parameters):
+    with pytest.raises(nc.Refusal, match=f"Lower .*{next(iter(parameters))}"):
+        MODELS[name].build(**parameters)

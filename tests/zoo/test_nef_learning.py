@@ -5,8 +5,8 @@ import pytest
 
 import neurochip as nc
 from neurochip.zoo.experiment import Trial
+from neurochip.zoo.nef.running import simulated
 from neurochip.zoo.nef_learning import controller, limb, tasks
-from neurochip.zoo.nef_learning.running import simulated
 
 nengo = pytest.importorskip("nengo")
 

@@ -6,9 +6,11 @@ from neurochip.zoo.experiment.protocol import (
     Measure,
     Outcome,
     Scores,
+    above,
     at_least,
     at_most,
     between,
+    each_below,
     near_float,
 )
 from neurochip.zoo.experiment.result import Result
@@ -23,9 +25,11 @@ __all__ = [
     "Result",
     "Scores",
     "Trial",
+    "above",
     "at_least",
     "at_most",
     "between",
+    "each_below",
     "near_float",
     "run_experiment",
 ]

@@ -56,6 +56,10 @@ class Scores:
         """Each seed's data for the figures."""
         return [outcome.data for outcome in self.outcomes]
 
+    def averaged(self, key: str) -> Array:
+        """The mean over the seeds of one item of their data."""
+        return np.mean([own[key] for own in self.data], axis=0)
+
     @property
     def title(self) -> str:
         return "float" if self.side == "float" else self.target
@@ -68,6 +72,18 @@ class Check:
     words: str
     holds: Callable[[Scores], Any]
     side: Sides = "both"
+
+    def unless(self, exempt: Callable[[Scores], Any]) -> "Check":
+        """The same, which does not apply to the scores that are `exempt`."""
+        return replace(self, holds=lambda scores: None if exempt(scores) else self.holds(scores))
+
+
+def above(bound: float) -> Check:
+    return Check(f"above {bound:g}", lambda scores: scores.value > bound)
+
+
+def each_below(bound: float) -> Check:
+    return Check(f"below {bound:g} for each seed", lambda x: x.seeds(x.measure).max() < bound)
 
 
 def at_least(bound: float, side: Sides = "both") -> Check:
@@ -93,8 +109,8 @@ def near_float(tolerance: float) -> Check:
 class Measure:
     """A row of the table. `name` is its key in `Outcome.scores`.
 
-    A `control` passes when its checks fail. A side may leave out a measure that is `optional` or
-    that it has no check for. `headline` measures go into the summary of all experiments.
+    A `control` passes when its checks fail, unless it is NaN. A side may leave out a measure that
+    is `optional` or that it has no check for. `headline` measures go into the table of all results.
     """
 
     name: str

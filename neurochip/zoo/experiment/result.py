@@ -144,7 +144,10 @@ class OnTarget:
                 if measure.name in scores:
                     held = check.holds(replace(scores, measure=measure.name))
                     if held is not None:
-                        verdicts.append((check, scores, bool(held) != measure.control))
+                        # NaN fails every comparison, which shows nothing about a control.
+                        blank = measure.control and math.isnan(scores[measure.name])
+                        right = bool(held) != measure.control and not blank
+                        verdicts.append((check, scores, right))
                 elif not measure.optional:
                     headline = f"the {scores.side} side gave no score {measure.name!r}"
                     raise ModelError(headline, "", "Return it, or make the measure optional.")

@@ -99,14 +99,14 @@ class Trial:
     ) -> Recording:
         compiled = self.compile(model, **options) if isinstance(model, Network) else model
         recording = engines.run(compiled, duration, **self._settings())
-        self._keep(recording.findings)
+        self.keep(recording.findings)
         return recording
 
     def run_batch(self, model: Network | Compiled, inputs: Any, **options: Any) -> Batch:
         options |= {"target": self.target} if isinstance(model, Network) else {}
         batch = run_batch(model, inputs, **self._settings(), **options)
         self.note(batch.compiled)
-        self._keep(batch.findings)
+        self.keep(batch.findings)
         return batch
 
     def session(self, network: Network, **options: Any) -> engines.Session:
@@ -122,13 +122,14 @@ class Trial:
         if isinstance(compiled, Program):
             names = dict.fromkeys(made.name for made in compiled.network.approximations)
             self.usage.add(Usage(Resources.of(compiled), approximations=names))
-            self._keep(compiled.findings)
+            self.keep(compiled.findings)
+
+    def keep(self, findings: Iterable[Finding]) -> None:
+        """Put the warnings among these on the page, such as a session's after it has run."""
+        for finding in findings:
+            if finding.severity != "note":
+                self.usage.findings.setdefault((finding.code, finding.subject), finding)
 
     def _settings(self) -> dict[str, Any]:
         alive = self.listener
         return {"engine": self.engine, "threads": self.threads, "progress": lambda _: alive(None)}
-
-    def _keep(self, findings: Iterable[Finding]) -> None:
-        for finding in findings:
-            if finding.severity != "note":
-                self.usage.findings.setdefault((finding.code, finding.subject), finding)

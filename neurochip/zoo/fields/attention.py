@@ -1,15 +1,15 @@
 """The experiment `field-attention`: three moving stimuli are attended to, each once."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 import neurochip as nc
-from neurochip.zoo.experiment import Experiment, Outcome, Scores, Trial
+from neurochip.zoo.experiment import Experiment, Outcome, Trial
 from neurochip.zoo.fields import scenes
 from neurochip.zoo.fields.loops import SHOWN, Scan, scan_measures, switch, with_and_without
 from neurochip.zoo.fields.networks import PERIOD, attention_fields
-from neurochip.zoo.fields.pictures import film, films
+from neurochip.zoo.fields.pictures import intact_and_cut
 
 # The steps after a switch at which the striatum is shown at work.
 _SWITCHING = 12
@@ -32,30 +32,22 @@ def scan(session: nc.Session, rng: np.random.Generator, substeps: int) -> Scan:
 
 
 def perform(trial: Trial, *, runs: int = 20, substeps: int = 4, pool: int = 1) -> Outcome:
-    scores, first = with_and_without(
+    return with_and_without(
         trial,
         lambda intact: attention_fields(intact, substeps, pool=pool, seed=trial.seed),
         lambda session, rng, _: scan(session, rng, substeps),
         runs,
     )
-    return Outcome(scores, first)
-
-
-def draw(floats: Scores, chip: Scores) -> dict[str, Any]:
-    return {
-        "The switch fires at steps 100 and 200. Remembered places then suppress the focus.": films(
-            floats, chip, ""
-        ),
-        "The control, in which memory does not reach the striatum.": film(
-            {chip.title: chip.data[0]["cut "].pictures}
-        ),
-    }
 
 
 EXPERIMENT = Experiment(
     perform=perform,
     measures=scan_measures("one after another", "if memory does not reach the striatum"),
-    draw=draw,
+    draw=partial(
+        intact_and_cut,
+        "The switch fires at steps 100 and 200. Remembered places then suppress the focus.",
+        "The control, in which memory does not reach the striatum.",
+    ),
     host="the scene, the times of the switch, and the centre of mass of the counted spikes",
     source="Vitay, Rougier and Alexandre (2005)",
     seeds=1,

@@ -9,8 +9,9 @@ from scipy import ndimage
 import neurochip as nc
 from neurochip.model.arrays import Array
 from neurochip.model.network import Network
-from neurochip.zoo.experiment import Measure, Trial, at_least
-from neurochip.zoo.fields.maps import centre_of_mass, nearest, require_counts, square
+from neurochip.zoo.checks import require_counts
+from neurochip.zoo.experiment import Measure, Outcome, Trial, at_least
+from neurochip.zoo.fields.maps import centre_of_mass, nearest, square
 from neurochip.zoo.fields.networks import PULSE
 
 # A focus that is further than this from every stimulus is on none.
@@ -62,7 +63,7 @@ def with_and_without(
     build: Callable[[bool], Network],
     scan: Callable[[nc.Session, np.random.Generator, bool], Scan],
     runs: int,
-) -> tuple[dict[str, float], dict[str, Scan]]:
+) -> Outcome:
     """The scores and the first run of the intact fields, and of half as many runs of cut ones."""
     require_counts(runs=(runs, 1))
     runs = min(runs, 3) if trial.quick else runs
@@ -71,7 +72,9 @@ def with_and_without(
     for name, count in counts.items():
         session, scans = blank(trial, build(not name)), []
         for run in range(count):
-            scans.append(scan(session.copy(), trial.rng(run), not name))
+            twin = session.copy()
+            scans.append(scan(twin, trial.rng(run), not name))
+            trial.keep(twin.findings)
             trial.progress(runs * bool(name) + run + 1, sum(counts.values()))
         first[name] = scans[0]
         own = {
@@ -81,7 +84,7 @@ def with_and_without(
             "remembered": np.mean([each.remembered for each in scans]),
         }
         scores |= {name + key: float(value) for key, value in own.items()}
-    return scores, first
+    return Outcome(scores, first)
 
 
 def scan_measures(published: str, cut: str) -> list[Measure]:

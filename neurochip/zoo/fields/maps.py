@@ -12,14 +12,6 @@ SIZE = 40
 _REACH = 3.5
 
 
-def require_counts(**counts: tuple[int, int]) -> None:
-    """Each is a value and the least that it may be."""
-    for name, (value, least) in counts.items():
-        if not isinstance(value, int | np.integer) or value < least:
-            remedy = f"Give a whole number from {least}."
-            raise nc.ModelError(f"the parameter {name!r} is not valid", f"It is {value!r}.", remedy)
-
-
 def spread(
     pre: str, post: str, *terms: tuple[float, float], size: int = SIZE, centre: bool = True
 ) -> Projection:

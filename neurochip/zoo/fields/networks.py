@@ -10,9 +10,10 @@ import numpy as np
 
 import neurochip as nc
 from neurochip.model.network import Network, Population, Projection
+from neurochip.zoo.checks import require_counts, require_room
 from neurochip.zoo.fields import camera, scenes
 from neurochip.zoo.fields.coincidence import shifter
-from neurochip.zoo.fields.maps import SIZE, on_circle, require_counts, spread
+from neurochip.zoo.fields.maps import SIZE, on_circle, spread
 from neurochip.zoo.fields.scenes import Condition
 
 # The steps between two switches of attention, or two saccades.
@@ -48,6 +49,7 @@ def tracking_field(
 ) -> Network:
     """One field that follows a circling target. The disturbance grows over the `steps`."""
     require_counts(steps=(steps, 1), size=(size, 8))
+    require_room("field-tracking", steps * size**2, "steps or size")
     times = np.arange(steps)
     frames = scenes.tracking_frames(condition, times, steps, np.random.default_rng(seed), size)
     inputs = (-1.0, 2.0) if condition == "noise" else (0.0, 1.0)
@@ -70,6 +72,7 @@ def attention_fields(
 ) -> Network:
     """A focus, a memory of where it has been, and a striatum by which a switch drives it on."""
     require_counts(substeps=(substeps, 1), size=(size, 8))
+    require_room("field-attention", 9 * PERIOD * size**2, "size")
     tau, link, steps = 2.0 * substeps, partial(spread, size=size), np.arange(3 * PERIOD)
     populations = [
         _map("visual", size, 0.0, pool, input_range=(0, 1)),
@@ -107,6 +110,8 @@ def _scanning(
 ) -> tuple[list[Population], list[Projection]]:
     """A focus that avoids what is in memory, and a memory that follows the eye."""
     require_counts(substeps=(substeps, 1), size=(size, 8))
+    # The coincidence units grow with the cube of the size, and the kernels with its square.
+    require_room("of scanning fields", size**3 if anticipation else 8 * size**2, "size")
     tau, link = 2.0 * substeps, partial(spread, size=size)
     populations = [
         _map("focus", size, 3 * tau, pool, bias=-0.05),

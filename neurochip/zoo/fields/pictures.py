@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from neurochip.analysis.drawing import GREY, INK, panels
+from neurochip.analysis.drawing import INK, panels
 from neurochip.model.arrays import Array
+from neurochip.zoo.drawing import framed
 from neurochip.zoo.experiment import Scores
 from neurochip.zoo.fields.maps import square
 
@@ -33,8 +34,7 @@ def film(sides: Mapping[str, Moments]) -> Any:
             for ax, name in zip(column, names, strict=True):
                 top = max(tops[name], 0.1)
                 ax.imshow(square(maps[name]), "Blues", vmin=0, vmax=top, origin="lower")
-                ax.set(visible=True, xticks=[], yticks=[])
-                ax.spines[:].set(visible=True, color=GREY, linewidth=0.5)
+                framed(ax, visible=True)
         for ax, name in zip(block[:, 0], names, strict=True):
             ax.set_ylabel(f"{name}\n{side}", fontsize=9, color=INK, parse_math=False)
     return figure
@@ -43,3 +43,8 @@ def film(sides: Mapping[str, Moments]) -> Any:
 def films(floats: Scores, chip: Scores, key: str) -> Any:
     """Of the first seed's run that has this key."""
     return film({side.title: side.data[0][key].pictures for side in (floats, chip)})
+
+
+def intact_and_cut(intact: str, cut: str, floats: Scores, chip: Scores) -> dict[str, Any]:
+    """The first runs of `with_and_without`, under these two captions."""
+    return {intact: films(floats, chip, ""), cut: film({chip.title: chip.data[0]["cut "].pictures})}

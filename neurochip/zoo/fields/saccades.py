@@ -1,15 +1,15 @@
 """The experiment `field-saccades`: memory follows the eye, so no stimulus is fixated twice."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 import neurochip as nc
-from neurochip.zoo.experiment import Experiment, Outcome, Scores, Trial
+from neurochip.zoo.experiment import Experiment, Outcome, Trial
 from neurochip.zoo.fields.loops import SHOWN, Scan, scan_measures, with_and_without
 from neurochip.zoo.fields.maps import on_circle
 from neurochip.zoo.fields.networks import PERIOD, saccade_fields
-from neurochip.zoo.fields.pictures import film, films
+from neurochip.zoo.fields.pictures import intact_and_cut
 from neurochip.zoo.fields.scenes import saccade_frame
 
 # The steps after a saccade at which memory is shown in its new place.
@@ -31,30 +31,22 @@ def scan(session: nc.Session, rng: np.random.Generator, anticipates: bool, subst
 
 
 def perform(trial: Trial, *, runs: int = 20, substeps: int = 4, pool: int = 1) -> Outcome:
-    scores, first = with_and_without(
+    return with_and_without(
         trial,
         lambda intact: saccade_fields(intact, substeps, pool=pool, seed=trial.seed),
         lambda session, rng, intact: scan(session, rng, intact, substeps),
         runs,
     )
-    return Outcome(scores, first)
-
-
-def draw(floats: Scores, chip: Scores) -> dict[str, Any]:
-    return {
-        "The eye moves after steps 100, 300 and 500, and memory lands as foreseen.": films(
-            floats, chip, ""
-        ),
-        "The control, which has no anticipation and forgets at each saccade.": film(
-            {chip.title: chip.data[0]["cut "].pictures}
-        ),
-    }
 
 
 EXPERIMENT = Experiment(
     perform=perform,
     measures=scan_measures("memory stays coherent", "without anticipation"),
-    draw=draw,
+    draw=partial(
+        intact_and_cut,
+        "The eye moves after steps 100, 300 and 500, and memory lands as foreseen.",
+        "The control, which has no anticipation and forgets at each saccade.",
+    ),
     host="the scene, and moving the eye to the centre of mass of the counted spikes",
     source="Fix, Vitay and Rougier (2007), LNAI 4520",
     seeds=1,

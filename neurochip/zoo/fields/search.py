@@ -85,7 +85,9 @@ def _searches(
         wanted, rng = np.array(TASKS[task][0]), trial.rng(count)
         cue = np.ones(len(FEATURES)) if kind == "uncued" else wanted
         camera = Camera(scattered(count, rng), bars(task, count, target), rng)
-        yield search(session.copy(), camera, wanted, cue, overt, substeps), camera
+        twin = session.copy()
+        yield search(twin, camera, wanted, cue, overt, substeps), camera
+        trial.keep(twin.findings)
 
 
 def perform(trial: Trial, *, substeps: int = 4, pool: int = 1) -> Outcome:
@@ -117,7 +119,7 @@ def _slopes(sides: Sequence[Scores]) -> Any:
     for ax, mode in zip(axes, MODES, strict=True):
         handles = []
         for kind, colour in zip(KINDS, (BLUE, ORANGE, GREY), strict=True):
-            written, decoded = (np.mean([x[f"{mode} {kind}"] for x in y.data], 0) for y in sides)
+            written, decoded = (side.averaged(f"{mode} {kind}") for side in sides)
             ax.plot(counts, written, color=colour, lw=1)
             handles += ax.plot(counts, decoded, "o", color=colour, mfc="none")
         ax.set_xticks(counts)

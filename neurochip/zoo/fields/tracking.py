@@ -8,9 +8,17 @@ import numpy as np
 
 from neurochip.analysis.drawing import BLUE, GREY, ORANGE, label, legend, panels
 from neurochip.model.arrays import Array
-from neurochip.zoo.experiment import Check, Experiment, Measure, Outcome, Scores, Trial
+from neurochip.zoo.checks import require_counts
+from neurochip.zoo.experiment import (
+    Experiment,
+    Measure,
+    Outcome,
+    Scores,
+    Trial,
+    each_below,
+)
 from neurochip.zoo.fields.loops import blank
-from neurochip.zoo.fields.maps import centre_of_mass, require_counts
+from neurochip.zoo.fields.maps import centre_of_mass
 from neurochip.zoo.fields.networks import tracking_field
 from neurochip.zoo.fields.pictures import Moments, film
 from neurochip.zoo.fields.scenes import CONDITIONS, Condition, tracked, tracking_frames
@@ -45,6 +53,7 @@ def track(trial: Trial, condition: Condition, steps: int, pool: int) -> Track:
         if piece % (_PIECES // _PICTURES) == 0:
             pictures[f"step {own[-1] + 1:,}"] = {"input": frames[-1], "focus": focus[-1]}
         trial.progress(number + piece / _PIECES, len(CONDITIONS))
+    trial.keep(session.findings)
     field, raw = np.concatenate(errors, axis=1)
     return Track(field, raw, pictures)
 
@@ -79,7 +88,7 @@ def draw(floats: Scores, chip: Scores) -> dict[str, Any]:
 
 
 def _measures() -> Iterator[Measure]:
-    holds = Check(f"below {_BOUND} for each seed", lambda x: x.seeds(x.measure).max() < _BOUND)
+    holds = each_below(_BOUND)
     for name in CONDITIONS:
         yield Measure(
             f"{name} worst",

@@ -1,8 +1,8 @@
 """The experiment's table: what each control circuit loses against the laminar one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from neurochip.zoo.experiment import Check, Experiment, Measure, Scores
+from neurochip.zoo.experiment import Check, Experiment, Measure, Scores, near_float
 from neurochip.zoo.laminar.figures import draw
 from neurochip.zoo.laminar.published import LOSSES
 from neurochip.zoo.laminar.tasks import GROUPS, perform
@@ -21,38 +21,26 @@ def losses(scores: Scores) -> dict[str, float]:
     }
 
 
-def _unless_static(holds: Callable[[Scores], bool]) -> Callable[[Scores], bool | None]:
+def _all_static(scores: Scores) -> bool:
     """Where steady-state weights stand in, every circuit is static, and is another model."""
-
-    def checked(scores: Scores) -> bool | None:
-        return None if "steady-state-weights" in scores.data[0]["approximations"] else holds(scores)
-
-    return checked
-
-
-def _loses(scores: Scores) -> bool:
-    return scores.value > _LEAST_LOSS
+    return "steady-state-weights" in scores.data[0]["approximations"]
 
 
 def _beats_amorphous(scores: Scores) -> bool | None:
     return scores.value < scores["amorphous: all loss"] if "amorphous: all loss" in scores else None
 
 
-def _near_float(scores: Scores) -> bool:
-    return abs(scores.value - scores.reference.value) <= _NEAR
-
-
-_OVER = f"over {_LEAST_LOSS:g}"
+_LOSES = Check(f"over {_LEAST_LOSS:g}", lambda scores: scores.value > _LEAST_LOSS)
 _CHECKS = {
-    "amorphous": Check(_OVER, _loses),
+    "amorphous": _LOSES,
     "degree-controlled": Check("less than amorphous", _beats_amorphous),
-    "random-dynamics": Check(_OVER, _unless_static(_loses)),
-    "static": Check(_OVER, _unless_static(_loses)),
+    "random-dynamics": _LOSES.unless(_all_static),
+    "static": _LOSES.unless(_all_static),
 }
 
 
 def _measures() -> Iterator[Measure]:
-    near = Check(f"within {_NEAR:g} of float", _unless_static(_near_float), "chip")
+    near = near_float(_NEAR).unless(_all_static)
     yield Measure("laminar: all", "Laminar circuit's score, all tasks", check=near, headline=True)
     for group in list(GROUPS)[:-1]:
         yield Measure(f"laminar: {group}", f"Laminar circuit's score, {group} tasks")

@@ -1,13 +1,15 @@
 """The experiment `attractor-wandering`: how long Semantics stays with each word."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from neurochip.analysis import Dynamics, analyse, find_attractors, plot_dynamics, trajectory
-from neurochip.analysis.drawing import BLUE, GREY, label, legend, panels
+from neurochip.analysis.drawing import label, legend, panels
 from neurochip.leabra import Phase
+from neurochip.zoo.drawing import overlaid
 from neurochip.zoo.experiment import Check, Experiment, Measure, Outcome, Scores, Trial, at_least
 from neurochip.zoo.leabra.lexicon import PUBLISHED, WORDS
 from neurochip.zoo.leabra.reader import FREE_CYCLES, POOL, Reader, reader_of
@@ -86,14 +88,16 @@ def perform(trial: Trial, *, pool: int = POOL) -> Outcome:
     return Outcome(scores, data)
 
 
+def _at_each_rate(name: str, scores: Scores) -> list[float]:
+    return [scores[f"{name} {rate}"] for rate in RATES]
+
+
 def draw(floats: Scores, chip: Scores) -> dict[str, Any]:
     figure, axes = panels(2.6, 1, 7.5, columns=2)
     for ax, name, title in zip(
         axes, ("dwell", "trapping"), ("mean dwell", "trapping time"), strict=True
     ):
-        handles = []
-        for side, colour in (floats, GREY), (chip, BLUE):
-            handles += ax.plot(RATES, [side[f"{name} {x}"] for x in RATES], "o-", color=colour)
+        handles = overlaid(ax, floats, chip, RATES, partial(_at_each_rate, name), "o-")
         ax.set(xticks=RATES, ylim=(0, None))
         label(ax, "rate of accommodation", f"{title}, ms")
     legend(figure, handles, ["float", chip.title])
@@ -106,7 +110,7 @@ def draw(floats: Scores, chip: Scores) -> dict[str, Any]:
 
 def _falling(name: str) -> Check:
     def holds(scores: Scores) -> bool:
-        return all(scores[f"{name} {a}"] > scores[f"{name} {b}"] for a, b in pairwise(RATES))
+        return all(a > b for a, b in pairwise(_at_each_rate(name, scores)))
 
     return Check("falls at each quicker rate", holds)
 

@@ -59,11 +59,12 @@ class OnCores:
     def __init__(
         self, trial: Trial, weights: Array, rule: Rule, rate: float, low: float, gated: bool
     ) -> None:
-        self._session = trial.session(plastic(weights, rule, rate, low, gated))
+        self._trial, self._session = trial, trial.session(plastic(weights, rule, rate, low, gated))
         self._shape, self._low, self._gated, self._rng = weights.shape, low, gated, trial.rng(9)
 
     @property
     def weights(self) -> Array:
+        self._trial.keep(self._session.findings)
         held, shares = self._session.realised("learning"), np.empty(self._shape)
         shares[held.post, held.pre] = held.weight * self._shape[1] / _DRIVE
         return self._low + (1 - self._low) * shares

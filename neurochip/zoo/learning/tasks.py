@@ -21,7 +21,7 @@ class Agents:
     def __init__(
         self, trial: Trial, actions: int, states: int, discounts: Sequence[float], alpha: float
     ) -> None:
-        self._shape = len(discounts), actions, states
+        self._trial, self._shape = trial, (len(discounts), actions, states)
         self._session = trial.session(critic.critic(np.zeros(self._shape), np.array(discounts)))
         # Each agent has inputs of its own, and its synapses from the others' are never read.
         blank = np.zeros((len(discounts), np.prod(self._shape)))
@@ -48,6 +48,7 @@ class Agents:
             errors.append(session.read("error"))
             if learn and rows[0].any():
                 self._synapses.show(rows[0], np.zeros(count), errors[-1])
+        self._trial.keep(session.findings)
         session.apply(nc.Reset())
         session.forget()
         for projection in critic.valuing(self.values):
@@ -131,6 +132,7 @@ def two_choices(trial: Trial, agents: int, trials: int) -> Outcome:
         session.apply(nc.Reset())
         session.forget()
         session.apply(nc.Change(critic.preferring(learning.weights)))
+    trial.keep(session.findings)
     shares = 100 * np.reshape(better, (trials, 2, agents)).mean(axis=2)
     late = shares[-trials // 3 :].mean(axis=0)
     return Outcome({"choice": late[0], "cut choice": late[1]}, {"choices": shares})

@@ -16,8 +16,8 @@ Samples = Array | Sequence[Array]
 _MEASURED_SAMPLES, _PADDED_TO = 10, 20
 
 
-def lacks_dynamic_synapses(target: str) -> bool:
-    return "tsodyks_markram" not in load_target(target).features
+def lacks_dynamic_synapses(trial: Trial) -> bool:
+    return trial.side == "chip" and "tsodyks_markram" not in load_target(trial.target).features
 
 
 @dataclass(frozen=True)

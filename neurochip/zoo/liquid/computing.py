@@ -6,7 +6,16 @@ from typing import Any
 
 from pydantic import NonNegativeFloat
 
-from neurochip.zoo.experiment import Check, Experiment, Measure, Outcome, Scores, Trial, at_least
+from neurochip.zoo.experiment import (
+    Check,
+    Experiment,
+    Measure,
+    Outcome,
+    Trial,
+    above,
+    at_least,
+    near_float,
+)
 from neurochip.zoo.liquid import figures, memory, words
 from neurochip.zoo.liquid.bench import Bench, lacks_dynamic_synapses
 from neurochip.zoo.liquid.multitasking import multitasking
@@ -24,7 +33,7 @@ TASKS: list[Callable[[Bench], Outcome]] = [
 
 def perform(trial: Trial, *, weight_scale: NonNegativeFloat = 1.0, static: bool = False) -> Outcome:
     """`static` approximates the synapses on both sides, and on any target."""
-    forced = trial.side == "chip" and lacks_dynamic_synapses(trial.target)
+    forced = lacks_dynamic_synapses(trial)
     bench = Bench(trial, static or forced, weight_scale)
     scores: dict[str, float] = {"unlike float": forced and not static}
     data: dict[str, Any] = {}
@@ -36,20 +45,18 @@ def perform(trial: Trial, *, weight_scale: NonNegativeFloat = 1.0, static: bool 
     return Outcome(scores, data)
 
 
-def _near_float(scores: Scores) -> bool | None:
-    """Where only the chip is approximated, the gap is the approximation's cost, and is no fault."""
-    return None if scores["unlike float"] else abs(scores.value - scores.reference.value) <= 0.03
+# Where only the chip is approximated, the gap is the approximation's cost, and is no fault.
+_NEAR = near_float(0.03).unless(lambda scores: scores["unlike float"])
 
 
 def _readout(name: str, title: str, published: float, judged: bool = True) -> Measure:
     checks = [at_least(round(published - 0.1, 2))] * judged
-    checks.append(Check("within 0.03 of float", _near_float, "chip"))
+    checks.append(_NEAR)
     options: dict[str, Any] = {"published": f"{published:g}", "check": checks, "headline": True}
     return Measure(name, f"{name}: {title}", unit="r", **options)
 
 
 _FADES = Check("above the first segment", lambda scores: scores.value > scores["segment 1"])
-_RISES = Check("above 0", lambda scores: scores.value > 0)
 _BEATS = Check("below that without a circuit", lambda x: x.value < x["anytime direct"])
 
 EXPERIMENT = Experiment(
@@ -67,7 +74,7 @@ EXPERIMENT = Experiment(
         Measure("f4 direct", "f4 without a circuit", unit="r", check=at_least(0.65), control=True),
         Measure("f7 direct", "f7 without a circuit", unit="r"),
         Measure("separation", "State distance, other input over the same"),
-        Measure("least rise", "Its least rise with the inputs' distance", check=_RISES),
+        Measure("least rise", "Its least rise with the inputs' distance", check=above(0)),
         Measure("segment 1", "Memory of 750 to 1,000 ms ago", unit="%"),
         Measure("segment 3", "Memory of 250 to 500 ms ago", unit="%", headline=True),
         Measure("segment 4", "Memory of the last 250 ms", unit="%", check=_FADES),

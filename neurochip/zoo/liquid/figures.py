@@ -48,7 +48,7 @@ def _memory(floats: Scores, chip: Scores) -> Any:
     figure, (left, right) = panels(3.0, 1, 9.5, columns=2)
     segments, bars = np.arange(1, memory.SEGMENTS + 1), []
     for side, colour, shift in ((floats, ORANGE, -0.18), (chip, BLUE, 0.18)):
-        distances = np.mean([data["distances"] for data in side.data], axis=0)
+        distances = side.averaged("distances")
         left.plot(memory.SEPARATION_TIMES, distances.T, color=colour, lw=_width(colour))
         for share, curve in zip(memory.CHANGED, distances, strict=True):
             end = memory.SEPARATION_TIMES[-1] + 5, curve[-5:].mean()

@@ -107,7 +107,7 @@ def perform(
     trial: Trial, *, feedback_scale: NonNegativeFloat = 1.0, static: bool = False
 ) -> Outcome:
     """`static` approximates the synapses on both sides, and on any target."""
-    static = static or (trial.side == "chip" and lacks_dynamic_synapses(trial.target))
+    static = static or lacks_dynamic_synapses(trial)
     scores: dict[str, float] = {}
     data: dict[str, Array] = {}
     for number, (name, task) in enumerate(TASKS.items()):

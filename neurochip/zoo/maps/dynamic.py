@@ -8,8 +8,17 @@ import numpy as np
 
 from neurochip.analysis.drawing import BLUE, GREY, ORANGE, label, legend, panels
 from neurochip.model.arrays import Array
-from neurochip.zoo.experiment import Check, Experiment, Measure, Outcome, Scores, Trial
-from neurochip.zoo.fields.maps import require_counts
+from neurochip.zoo.checks import require_counts
+from neurochip.zoo.drawing import framed
+from neurochip.zoo.experiment import (
+    Check,
+    Experiment,
+    Measure,
+    Outcome,
+    Scores,
+    Trial,
+    each_below,
+)
 from neurochip.zoo.maps import codebooks
 from neurochip.zoo.maps.codebooks import CORNERS, ELASTICITY, SIDE, Distribution, drawn
 from neurochip.zoo.maps.networks import Competition, closeness, competing_units
@@ -66,8 +75,7 @@ def _mesh(ax: Any, codes: Array, samples: Array, colour: str) -> None:
     ax.plot(*samples.T, ".", color=GREY, ms=1, alpha=0.35)
     for lines in (sheet, sheet.swapaxes(0, 1)):
         ax.plot(lines[..., 0], lines[..., 1], ".-", color=colour, lw=0.6, ms=2)
-    ax.set(xlim=(0, 1), ylim=(0, 1), aspect=1, xticks=[], yticks=[])
-    ax.spines[:].set(visible=True, color=GREY, linewidth=0.5)
+    framed(ax, xlim=(0, 1), ylim=(0, 1), aspect=1)
 
 
 def draw(floats: Scores, chip: Scores) -> dict[str, Any]:
@@ -86,7 +94,7 @@ def draw(floats: Scores, chip: Scores) -> dict[str, Any]:
     handles, names = [], []
     for kind, colour in (colours | {"uninhibited": GREY}).items():
         for side, style in ((floats, ":"), (chip, "-")):
-            own = np.mean([data[f"{kind} moving"] for data in side.data], axis=0)
+            own = side.averaged(f"{kind} moving")
             handles += ax.semilogy(side.data[0]["times"], own, style, color=colour, lw=1.2)
             names.append(f"{kind}, {side.title}")
     ax.axhline(_BOUND, color=GREY, lw=0.6)
@@ -99,7 +107,7 @@ def draw(floats: Scores, chip: Scores) -> dict[str, Any]:
 
 
 def _measures() -> Iterator[Measure]:
-    follows = Check(f"below {_BOUND} for each seed", lambda x: x.seeds(x.measure).max() < _BOUND)
+    follows = each_below(_BOUND)
     better = Check("below Kohonen's", lambda x: x.value < x["Kohonen moving"])
     worst = "Moving samples: distortion at the end of the worst phase"
     yield Measure("dynamic moving worst", worst, published="follows", check=follows, headline=True)

@@ -8,8 +8,8 @@ from scipy import sparse
 import neurochip as nc
 from neurochip.model.arrays import Array
 from neurochip.model.network import Network, Population, Projection
+from neurochip.zoo.checks import require_counts, require_room
 from neurochip.zoo.experiment import Trial
-from neurochip.zoo.fields.maps import require_counts
 from neurochip.zoo.maps import torus
 
 LABEL = "map"
@@ -52,6 +52,7 @@ def competing_units(
     """
     require_counts(units=(units, 2), maps=(maps, 1), uninhibited=(uninhibited, 0))
     count, rng = maps + uninhibited, np.random.default_rng(seed)
+    require_room("dynamic-som", count * units**2, "units or maps")
     blocks = [1.5 * np.eye(units) - 1.5 * (k < maps) * (1 - np.eye(units)) for k in range(count)]
     weights = sparse.block_diag([*map(sparse.coo_array, blocks)], "coo")
     cell = nc.Rate(
@@ -90,6 +91,7 @@ def cortical_field(
 ) -> Network:
     """A field in which a bump forms at the best match. It is given one touch of an ordered map."""
     require_counts(side=(side, 8))
+    require_room("somatosensory", side**4, "side")
     cell = nc.Rate(
         tau=10.0,
         # A dead cell hears nothing, and so stays silent.
@@ -118,7 +120,7 @@ class Competition:
     def __init__(self, trial: Trial, network: Network) -> None:
         cell = network.population(LABEL).cell
         assert isinstance(cell, nc.Rate) and cell.input_range
-        self._most = cell.input_range[1]
+        self._trial, self._most = trial, cell.input_range[1]
         self._rest = trial.session(replace(network, currents=(), timeline=()))
         # The first current costs a change of the network, which the copies are thus spared.
         self._rest.set_current(LABEL, self._most)
@@ -129,4 +131,5 @@ class Competition:
         session = self._rest.copy()
         session.set_current(LABEL, self._most * inputs.ravel())
         session.exchange(STEPS)
+        self._trial.keep(session.findings)
         return session.read(LABEL).reshape(inputs.shape)

@@ -8,6 +8,7 @@ import numpy as np
 
 from neurochip.analysis.drawing import BLUE, GREY, INK, ORANGE, label, legend, panels
 from neurochip.model.arrays import Array
+from neurochip.zoo.drawing import framed
 from neurochip.zoo.experiment import Scores
 from neurochip.zoo.fields.maps import square
 from neurochip.zoo.maps.networks import living
@@ -18,8 +19,7 @@ _CURVES = {"silent": "Silent cells (%)", "size": "Field (% of skin)", "error": "
 def _tiles(rows: Sequence[str], columns: Sequence[str]) -> tuple[Any, Any]:
     figure, axes = panels(1.08 * len(rows) + 0.25, len(rows), 8.0, columns=len(columns))
     for ax in axes:
-        ax.set(xlim=(0, 1), ylim=(0, 1), aspect=1, xticks=[], yticks=[])
-        ax.spines[:].set(visible=True, color=GREY, linewidth=0.5)
+        framed(ax, xlim=(0, 1), ylim=(0, 1), aspect=1)
     tiles = axes.reshape(len(rows), -1)
     for ax, title in zip(tiles[0], columns, strict=True):
         ax.set_title(title, fontsize=9, color=INK)

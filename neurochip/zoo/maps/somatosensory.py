@@ -7,8 +7,18 @@ from typing import Any, get_args
 import numpy as np
 
 from neurochip.model.arrays import Array
-from neurochip.zoo.experiment import Check, Experiment, Measure, Outcome, Trial, at_least, at_most
-from neurochip.zoo.fields.maps import require_counts
+from neurochip.zoo.checks import require_counts
+from neurochip.zoo.experiment import (
+    Check,
+    Experiment,
+    Measure,
+    Outcome,
+    Trial,
+    above,
+    at_least,
+    at_most,
+    each_below,
+)
 from neurochip.zoo.maps.cortex import RECEPTORS, Cortex, Skin, Survey
 from neurochip.zoo.maps.lesions import Kind, Recovery
 from neurochip.zoo.maps.networks import Competition, cortical_field, living
@@ -106,8 +116,7 @@ def _lesion_measures(kind: Kind) -> Iterator[Measure]:
     yield row(f"{kind} shrinkage", "growth that is then undone", at_least(15), "shrinkage")
     yield row(f"spared {kind} expansion", "that growth with no lesion", expands, control=True)
     yield row(f"{kind} jump", "least jump in the error on the affected skin", at_least(10))
-    falls = Check("above 0", lambda scores: scores.value > 0)
-    yield row(f"{kind} least recovery", "least share of a jump that is recovered", falls)
+    yield row(f"{kind} least recovery", "least share of a jump that is recovered", above(0))
     fuller = Check("more after sensory loss", lambda x: x["sensory recovery"] > x.value)
     if kind == "cortical":
         yield row(f"{kind} recovery", "mean share recovered", fuller, "partial", headline=True)
@@ -117,8 +126,7 @@ def _lesion_measures(kind: Kind) -> Iterator[Measure]:
 
 
 def _measures() -> Iterator[Measure]:
-    ordered = Check("below 0.06 for each seed", lambda x: x.seeds(x.measure).max() < 0.06)
-    small = at_most(5)
+    ordered, small = each_below(0.06), at_most(5)
     yield Measure(
         "neighbours",
         "Distance on the skin between neighbouring cells",

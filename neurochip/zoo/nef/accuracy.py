@@ -9,7 +9,7 @@ from neurochip.analysis.drawing import BLUE, GREY, ORANGE, label, legend, panels
 from neurochip.model.arrays import Array
 from neurochip.zoo.experiment import Experiment, Measure, Outcome, Scores, Trial, at_most
 from neurochip.zoo.nef.ensembles import SIZES, VALUES, Ladder, ladder
-from neurochip.zoo.nef_learning.running import simulated
+from neurochip.zoo.nef.running import simulated
 
 _SETTLING_MS = 50
 _FALLS = at_most(-0.9)
@@ -53,10 +53,10 @@ def draw(floats: Scores, chip: Scores) -> dict[str, Any]:
     for ax, name in zip(axes, ("noise", "distortion", "total"), strict=True):
         cases = [(floats, name, GREY), (chip, name, BLUE), (chip, "alike", ORANGE)]
         lines = [
-            ax.loglog(SIZES, np.mean([own[key] for own in side.data], axis=0), ".-", color=c)[0]
+            ax.loglog(SIZES, side.averaged(key), ".-", color=c)[0]
             for side, key, c in cases[: 2 + (name == "total")]
         ]
-        first = np.mean([own[name][0] for own in floats.data])
+        first = floats.averaged(name)[0]
         lines += ax.loglog(SIZES, first * SIZES[0] / np.array(SIZES), "k:", linewidth=0.8)
         ax.minorticks_off()
         ax.set_xticks(SIZES[::2], map(str, SIZES[::2]))

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from neurochip.zoo.nef.pointers import presented
+
 SIZES = (16, 32, 64, 128, 256, 512)
 VALUES = np.linspace(-1, 1, 21)
 
@@ -24,7 +26,7 @@ def ladder(seed: int = 0, *, copies: int = 4, hold: float = 0.25, diverse: bool 
 
     alike = {"intercepts": nengo.dists.Choice([0.0]), "max_rates": nengo.dists.Choice([300.0])}
     with nengo.Network("nef-representation", seed=seed) as network:
-        value = nengo.Node(nengo.processes.PresentInput(VALUES[:, None], hold), label="value")
+        value = presented(VALUES[:, None], hold, "value")
         arrays = [
             nengo.networks.EnsembleArray(
                 size, copies, label=f"{size} cells", **({} if diverse else alike)

@@ -9,7 +9,7 @@ from neurochip.analysis.drawing import label, legend, panels
 from neurochip.model.arrays import Array
 from neurochip.zoo.experiment import Experiment, Measure, Outcome, Scores, Trial, at_least
 from neurochip.zoo.nef.pointers import HOLD, NAMES, binder, bound, inverse, questions
-from neurochip.zoo.nef_learning.running import simulated
+from neurochip.zoo.nef.running import simulated
 
 # In ms: the end of a question, over which its answer is read.
 _READ = 30

@@ -1,17 +1,19 @@
 """The experiment `serial-recall`: lists of digits are held, and asked for by position."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import neurochip.nengo
-from neurochip.analysis.drawing import BLUE, GREY, label, legend, panels
+from neurochip.analysis.drawing import label, legend, panels
 from neurochip.model.arrays import Array
+from neurochip.zoo.drawing import overlaid
 from neurochip.zoo.experiment import Check, Experiment, Measure, Outcome, Scores, Trial, at_least
 from neurochip.zoo.nef.memory import SLOT, Memory, Schedule, memory, schedule
 from neurochip.zoo.nef.pointers import bound, inverse
 from neurochip.zoo.nef.queries import answers_of
-from neurochip.zoo.nef_learning.running import simulated
+from neurochip.zoo.nef.running import simulated
 
 # How many lists there are of each length.
 _LISTS, _QUICK_LISTS = {4: 15, 7: 4, 10: 3}, {4: 2, 7: 1, 10: 1}
@@ -33,7 +35,7 @@ def perform(trial: Trial, *, dimensions: int = 64) -> Outcome:
     scores["no loop"] = 100 * recalled(trial, leaky, short)[1][4].mean()
     first = int(np.argmax(plan.length == 0))
     shown = {"activity": activity[: round(1000 * SLOT * first)], "list": plan.shown[:4]}
-    return Outcome(scores, shown | {"positions": {x: own.mean(axis=0) for x, own in right.items()}})
+    return Outcome(scores, shown | {f"positions {x}": own.mean(axis=0) for x, own in right.items()})
 
 
 def recalled(trial: Trial, model: Memory, plan: Schedule) -> tuple[Array, dict[int, Array]]:
@@ -58,6 +60,10 @@ def _falling(scores: Scores) -> bool:
     return bool((np.diff([scores[f"digits {length}"] for length in _LISTS]) < 0).all())
 
 
+def _right(length: int, side: Scores) -> Array:
+    return 100 * side.averaged(f"positions {length}")
+
+
 def draw(floats: Scores, chip: Scores) -> dict[str, Any]:
     answers, axes = panels(2.4, columns=2, sharey=True)
     for ax, side in zip(axes, (floats, chip), strict=True):
@@ -69,10 +75,8 @@ def draw(floats: Scores, chip: Scores) -> dict[str, Any]:
         label(ax, "Time (s)", "Digit" * (side is floats), side.title)
     curves, axes = panels(2.2, columns=len(_LISTS), sharey=True)
     for ax, length in zip(axes, _LISTS, strict=True):
-        lines, places = [], np.arange(length) + 1
-        for side, colour in ((floats, GREY), (chip, BLUE)):
-            mean = np.mean([own["positions"][length] for own in side.data], axis=0)
-            lines += ax.plot(places, 100 * mean, ".-", color=colour)
+        places = np.arange(length) + 1
+        lines = overlaid(ax, floats, chip, places, partial(_right, length), ".-")
         ax.set(ylim=(0, 105), xticks=places)
         label(ax, "Position", "Right (%)" * (ax is axes[0]), f"{length} digits")
     legend(curves, lines, [floats.title, chip.title])

@@ -9,7 +9,7 @@ from neurochip.analysis.drawing import BLUE, GREY, label, legend, panels
 from neurochip.model.arrays import Array
 from neurochip.zoo.experiment import Experiment, Measure, Outcome, Scores, Trial, at_most
 from neurochip.zoo.nef import systems
-from neurochip.zoo.nef_learning.running import simulated
+from neurochip.zoo.nef.running import in_nengo, simulated
 
 _DT, _HERTZ = 0.001, 10 / (2 * np.pi)
 # In seconds: the lag that Nengo's test of the product allows, and when the oscillator has settled.
@@ -21,9 +21,9 @@ def perform(trial: Trial) -> Outcome:
     neurochip.nengo.require_nengo()
     seconds = 2.0 if trial.quick else 6.0
     wanted = trial.once("ideal", lambda: _ideal(seconds))
-    in_nengo = trial.shared("nengo", lambda: _in_nengo(trial.seed, seconds))
+    theirs = trial.shared("nengo", lambda: _nengos_signals(trial.seed, seconds))
     # This input drives the ensemble past its radius, where the equation no longer holds.
-    wanted = wanted | {"integrator": in_nengo["integrator"]}
+    wanted = wanted | {"integrator": theirs["integrator"]}
     scores, signals = dict[str, float](), {}
     for suffix, intact in ((", cut", False), ("", True)):
         model = systems.systems(trial.seed, intact=intact)
@@ -31,7 +31,7 @@ def perform(trial: Trial) -> Outcome:
         signals = {name: data[probe] for name, probe in model.probes.items()}
         scores |= {name + suffix: value for name, value in _scores(signals, wanted).items()}
     if trial.side == "float":
-        scores |= {f"{name} in Nengo": x for name, x in _scores(in_nengo, wanted).items()}
+        scores |= {f"{name} in Nengo": x for name, x in _scores(theirs, wanted).items()}
     return Outcome(scores, {"signals": signals, "wanted": wanted})
 
 
@@ -66,14 +66,10 @@ def _ideal(seconds: float) -> dict[str, Array]:
     }
 
 
-def _in_nengo(seed: int, seconds: float) -> dict[str, Array]:
-    import nengo
-
+def _nengos_signals(seed: int, seconds: float) -> dict[str, Array]:
     model = systems.systems(seed)
-    uncached = nengo.builder.Model()
-    with nengo.Simulator(model.network, model=uncached, progress_bar=False) as simulator:
-        simulator.run(seconds)
-    return {name: simulator.data[probe] for name, probe in model.probes.items()}
+    data = in_nengo(model.network, seconds)
+    return {name: data[probe] for name, probe in model.probes.items()}
 
 
 def draw(floats: Scores, chip: Scores) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from neurochip.model.arrays import Array
+from neurochip.zoo.nef.pointers import presented
 
 RULES, _DIMENSIONS = 5, 16
 # In seconds: the synapses from cortex, from the basal ganglia and from the thalamus.
@@ -55,8 +56,7 @@ def choice(utilities: Array, hold: float, seed: int = 0) -> Choice:
 
     with nengo.Network("choice", seed=seed) as network:
         ganglia = nengo.networks.BasalGanglia(utilities.shape[1])
-        given = nengo.Node(nengo.processes.PresentInput(utilities, hold), label="utilities")
-        nengo.Connection(given, ganglia.input, _AMPA)
+        nengo.Connection(presented(utilities, hold, "utilities"), ganglia.input, _AMPA)
         return Choice(network, nengo.Probe(ganglia.output, synapse=_GABA))
 
 

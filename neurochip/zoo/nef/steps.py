@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 import neurochip.nengo
-from neurochip.analysis.drawing import BLUE, GREY, label, legend, panels
+from neurochip.analysis.drawing import label, legend, panels
 from neurochip.model.arrays import Array
+from neurochip.zoo.drawing import overlaid
 from neurochip.zoo.experiment import (
     Check,
     Experiment,
@@ -17,8 +18,8 @@ from neurochip.zoo.experiment import (
     at_least,
     between,
 )
+from neurochip.zoo.nef.running import simulated
 from neurochip.zoo.nef.selection import RULES, choice, sequence
-from neurochip.zoo.nef_learning.running import simulated
 
 _GAPS = np.array([1.0, 0.6, 0.4, 0.2, 0.1])
 # The thalamus acts above the first, and is half released when its inhibition passes the second.
@@ -86,10 +87,7 @@ def draw(floats: Scores, chip: Scores) -> dict[str, Any]:
             label(ax, "Time (ms)", what * (side is floats), side.title)
         legend(figures[caption], lines, list("ABCDE"))
     latency, (ax,) = panels(2.2)
-    lines = []
-    for side, colour in ((floats, GREY), (chip, BLUE)):
-        mean = np.mean([own["latencies"] for own in side.data], axis=0)
-        lines += ax.plot(_GAPS, mean, "o-", color=colour)
+    lines = overlaid(ax, floats, chip, _GAPS, lambda side: side.averaged("latencies"), "o-")
     ax.set_ylim(0, 1.1 * ax.get_ylim()[1])
     label(ax, "Gap between the two best utilities", "Latency (ms)")
     legend(latency, lines, [floats.title, chip.title])

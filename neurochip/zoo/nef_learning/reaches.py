@@ -7,9 +7,9 @@ import numpy as np
 import neurochip.nengo
 from neurochip.analysis.drawing import BLUE, GREEN, GREY, ORANGE, label, legend, panels
 from neurochip.zoo.experiment import Experiment, Measure, Outcome, Scores, Trial, at_least, at_most
+from neurochip.zoo.nef.running import simulated
 from neurochip.zoo.nef_learning import limb
 from neurochip.zoo.nef_learning.controller import Lap, reaching
-from neurochip.zoo.nef_learning.running import simulated
 
 _SHOWN = {"free": GREY, "loaded": ORANGE, "learned": BLUE, "unloaded": GREEN}
 
@@ -52,7 +52,7 @@ def draw(floats: Scores, chip: Scores) -> dict[str, Any]:
     course, (ax,) = panels(2.2)
     lines = []
     for side, colour in ((floats, GREY), (chip, BLUE)):
-        mean = np.mean([own["distance"] for own in side.data], axis=0)
+        mean = side.averaged("distance")
         lines += ax.plot(np.arange(mean.size) / 100, mean, color=colour, linewidth=1)
     lap = len(chip.data[0]["wanted"]) / 100
     ax.axvspan(3 * lap, mean.size / 100 - 2 * lap, color=GREEN, alpha=0.12, linewidth=0)

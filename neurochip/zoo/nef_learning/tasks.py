@@ -8,8 +8,8 @@ import neurochip.nengo
 from neurochip.analysis.drawing import BLUE, GREY, ORANGE, label, legend, panels
 from neurochip.model.arrays import Array
 from neurochip.zoo.experiment import Experiment, Measure, Outcome, Scores, Trial, at_most
+from neurochip.zoo.nef.running import in_nengo, simulated
 from neurochip.zoo.nef_learning import channels
-from neurochip.zoo.nef_learning.running import simulated
 
 # The channel learns for so many seconds. In ms: the end of a run in which each task is scored.
 _TRAINING, _SETTLED, _TESTED = 10.0, 100, 2000
@@ -42,20 +42,12 @@ def perform(trial: Trial, *, rate: float = 1e-4, bcm: float = 1e-10) -> Outcome:
         if name in ("PES", "hPES"):
             scores[f"{name} sparsity"] = _sparsity(model, data)
         if name in ("PES", "hPES") and trial.side == "float" and not trial.quick:
-            scores[f"{name} in Nengo"] = _in_nengo(model, seconds)
+            scores[f"{name} in Nengo"] = _error(model, in_nengo(model.network, seconds))
     return Outcome(scores, shown)
 
 
 def _error(model: channels.Channel, data: Any) -> float:
     return float(np.sqrt(np.mean((data[model.output] - data[model.wanted])[-_TESTED:] ** 2)))
-
-
-def _in_nengo(model: channels.Channel, seconds: float) -> float:
-    import nengo
-
-    with nengo.Simulator(model.network, progress_bar=False) as simulator:
-        simulator.run(seconds)
-    return _error(model, simulator.data)
 
 
 def _sparsity(model: channels.Channel, data: Any) -> float:
