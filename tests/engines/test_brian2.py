@@ -158,3 +158,23 @@ def test_recording_more_changes_no_bit():
     assert not differing(nc.run(program).segments, nc.run(same).segments)
     for label, counts in nc.run(program).spike_counts.items():
         assert nc.run(bare).spike_counts[label].tolist() == counts.tolist()
+
+
+@pytest.mark.parametrize("kind", [nc.CondExp, nc.CondAlpha])
+def test_a_conductance_far_above_the_leak_holds_v_at_its_reversal(kind):
+    def voltage(weight):
+        cell = kind(cm=0.2, v_thresh=10.0, tau_syn_E=2.0)
+        network = nc.Network(
+            [
+                nc.Population("source", 1, nc.SpikeArray([0], [0.0])),
+                nc.Population("cell", 1, cell, record=("v",)),
+            ],
+            [nc.Projection("source", "cell", nc.OneToOne(1, 1, weight=weight, delay=1.0))],
+            dt=0.1,
+        )
+        return nc.run(network, duration=3.0, target="generic", engine="brian2").trace("cell").values
+
+    v = voltage(10.0)
+    assert v.min() == -65 and v[-1, 0] == pytest.approx(0, abs=0.2)
+    with pytest.raises(nc.Refusal, match="cannot integrate population 'cell'"):
+        voltage(1e4)

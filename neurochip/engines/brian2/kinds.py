@@ -34,6 +34,8 @@ class Kind:
     method: str = "exact"
     # Simplifying the solution takes SymPy longer than it saves.
     method_options: Mapping[str, bool] = field(default_factory=lambda: {"simplify": False})
+    # Variables whose sum no conductance exceeds until the next spike arrives.
+    conductances: tuple[str, ...] = ()
 
 
 def _leaky(given: Mapping[str, Array], dt: float) -> dict[str, Array]:
@@ -96,6 +98,7 @@ def _synaptic(name: str, alpha: bool = False) -> tuple[str, dict[str, str]]:
 
 def _lif(current: str, name: str, alpha: bool = False, more: str = "") -> Kind:
     synaptic, receptors = _synaptic(name, alpha)
+    stages = sorted({f"{name}_exc", f"{name}_inh", *receptors.values()})
     membrane = f"((v_rest - v) / tau_m + ({current} + i_offset) / c_m) / (parts * ms)"
     return Kind(
         equations=f"dv/dt = {membrane} : 1 (unless refractory)\n{synaptic}\n{more}",
@@ -106,6 +109,7 @@ def _lif(current: str, name: str, alpha: bool = False, more: str = "") -> Kind:
         variables=_CURRENTS if name == "isyn" else _own("v", "gsyn_exc", "gsyn_inh"),
         method="rk4",
         method_options={},
+        conductances=tuple(stages) if name == "gsyn" else (),
     )
 
 

@@ -3,6 +3,7 @@
 All cells of a kind form one group, since a step costs Brian2 a fixed time for each object.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,12 +13,15 @@ import numpy as np
 from neurochip.engines.brian2.kinds import Kind, is_source, kind_of, leaves_at_step_end
 from neurochip.model.arrays import Array, nearest_steps, steps_covering
 from neurochip.model.cells import MODULATORS
+from neurochip.model.errors import Refusal
 from neurochip.model.network import Epoch, Network, Population, Projection
 from neurochip.model.recording import Spikes
 from neurochip.targets.circuit import distinct
 
 # Runge-Kutta's steps are at most this many ms, and this share of the shortest time constant.
 _LONGEST_PART, _SHARE_OF_TAU, _MOST_PARTS = 0.1, 0.25, 100
+# Conductances shorten the membrane's time constant. A step of over 2.78 of those diverges.
+_SHARE_OF_SHUNTED_TAU = 2.0
 _MODULATION = {MODULATORS[0].name: "+=", MODULATORS[1].name: "-="}
 
 
@@ -37,8 +41,8 @@ class Objects:
         self._copies: dict[str, list[int]] = {}
         # Where the neurons begin that fire once for any number of spikes.
         self._any: dict[str, int] = {}
-        # The integrators to run again in each step, as often as each is listed.
-        self.repeated: list[Any] = []
+        # For each group, the fewest parts that it takes a step in, and its conductances.
+        self._parts: list[tuple[Any, int, list[Array]]] = []
         self._projections = epochs[-1].network.projections
 
         versions: dict[Kind, list[Population]] = defaultdict(list)
@@ -72,9 +76,28 @@ class Objects:
         lag = leaves_at_step_end(projection, network) - 1
         return f"{kind.receptors[projection.receptor]}_post +=", slot, lag
 
+    def integrate_ahead(self) -> None:
+        """Take all parts of this step but the last, which Brian2's own schedule takes."""
+        for group, parts, conductances in self._parts:
+            if conductances:
+                rates = sum(conductances) / group.variables["c_m"].get_value()
+                needed = self.dt * rates.max() / _SHARE_OF_SHUNTED_TAU
+                if not needed <= _MOST_PARTS:
+                    own = (label for label, one in self.cells.items() if one is group)
+                    label = max(own, key=lambda label: rates[self.span[label]].max())
+                    raise Refusal(
+                        f"the engine brian2 cannot integrate population {label!r}",
+                        f"Its conductances shorten its time constant to {1 / rates.max():.2g} ms.",
+                        "Use a shorter step, or the engine float.",
+                    )
+                parts = max(parts, math.ceil(needed))
+                group.variables["parts"].set_value(parts)
+            for _ in range(parts - 1):
+                group.state_updater.run()
+
     def _add_cells(self, kind: Kind, versions: Sequence[Population]) -> None:
         given = [kind.parameters(part.cell.parameters, self.dt) for part in versions]
-        lines = [kind.equations, "dopamine : 1"]
+        lines = [kind.equations, "dopamine : 1"] + ["parts : 1 (shared)"] * bool(kind.conductances)
         for name in given[0]:
             # Brian2 takes the exponentials of shared values once in a step, not for each cell.
             alike = np.ptp(np.concatenate([np.ravel(each[name]) for each in given])) == 0
@@ -93,10 +116,11 @@ class Objects:
             reset=kind.reset,
             refractory="(held + 1) * dt",
             dtype=np.float64,
-            namespace={"parts": parts},
+            namespace={} if kind.conductances else {"parts": parts},
             **self.common,
         )
-        self.repeated += [group.state_updater] * (parts - 1)
+        conductances = [group.variables[name].get_value() for name in kind.conductances]
+        self._parts.append((group, parts, conductances))
         if any(part.receptor in _MODULATION and part.post in sizes for part in self._projections):
             group.run_regularly("dopamine = 0", when="before_groups", **self.common)
         if kind.step:

@@ -70,8 +70,7 @@ class Playback:
         for label, currents in self._currents.items():
             self._objects.values(label, "i_offset")[:] = next(currents)
         self._sample()
-        for integrator in self._objects.repeated:
-            integrator.run()
+        self._objects.integrate_ahead()
         self._step += 1
         if not self._step % _STEPS_PER_REPORT:
             self._progress(_STEPS_PER_REPORT)
