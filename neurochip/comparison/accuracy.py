@@ -16,6 +16,7 @@ from neurochip.engines.batch.playing import requantized
 from neurochip.engines.table import Compiled
 from neurochip.formats.inputs import Samples
 from neurochip.model.arrays import Array
+from neurochip.model.errors import ModelError
 from neurochip.model.findings import LOSSES, Finding
 from neurochip.model.network import Network
 from neurochip.program import Program
@@ -209,11 +210,23 @@ def accuracy_of(
     for (name, cause), model in zip(names, models, strict=True):
         progress = runner.counter(f"{program.target.name}: samples, {name}", len(samples))
         batch = run_batch(model, samples, threads=runner.threads, progress=progress, **reading)
+        if not scores:
+            _require_decisions(batch)
         if name == "quantized" and any(item.code == "overflow" for item in batch.findings):
             cause = "rounding and overflow"
         changed = np.sum(batch.decisions != scores[-1].batch.decisions) if scores else 0
         scores.append(Score(name, cause, batch, int(changed)))
     return Accuracy(tuple(scores), tuple(_changed(scores, samples, reading, runner)))
+
+
+def _require_decisions(top: Batch) -> None:
+    """Among equal outputs the first wins, so any chip would seem to decide alike."""
+    if np.ptp(top.outputs, axis=1).any():
+        return
+    cause, remedy = "Its outputs are equal for every sample.", "Give stronger or longer inputs."
+    if top.outputs.shape[1] == 1:
+        cause, remedy = "Its output has one neuron.", "Compare one sample at a time, unlabelled."
+    raise ModelError(f"{top.compiled.network.name} makes no decision to compare", cause, remedy)
 
 
 def _changed(

@@ -8,7 +8,7 @@ import numpy as np
 
 from neurochip.analysis.spikes import Trains
 from neurochip.comparison.learning import Learned
-from neurochip.comparison.values import DRIFT, Outputs
+from neurochip.comparison.values import DRIFT, Outputs, rms
 from neurochip.model.arrays import Array
 from neurochip.model.recording import Recording
 
@@ -72,10 +72,6 @@ def voltages(recording: Recording, population: str) -> Array:
         return np.empty((0, 0))
     joined = np.concatenate([each for each in values if each.shape[1] == values[-1].shape[1]])
     return joined[~np.isnan(joined).any(axis=1)]
-
-
-def rms(values: Array) -> float:
-    return float(np.sqrt(np.mean(np.square(values))))
 
 
 def _mean(values: Array) -> float | None:

@@ -5,9 +5,11 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from neurochip.comparison import references, variation
 from neurochip.comparison.accuracy import accuracy_of, program_for
-from neurochip.comparison.activity import Activity
+from neurochip.comparison.activity import Activity, voltages
 from neurochip.comparison.attractors import chosen_populations, compare_attractors
 from neurochip.comparison.identity import identity
 from neurochip.comparison.judging import Yardstick
@@ -33,6 +35,8 @@ from neurochip.targets.target import Target
 
 Rerun = Callable[..., Recording | None]
 _RATE_REPEATS = 8
+# A voltage that moves less than this has only been rounded.
+_STILL = 1e-9
 
 
 def compare(
@@ -124,7 +128,21 @@ def compare(
     found = compare_attractors(
         upper[0] if descent.codings else floats, mapped, watched, discard, advance
     )
-    return Comparison(network, program, ladder, overall, repeats, retried, discard, accuracy, found)
+    made = Comparison(network, program, ladder, overall, repeats, retried, discard, accuracy, found)
+    if made.passed and not accuracy and _is_idle(rungs[0]):
+        cause = f"On the {rungs[0].name} rung no cell fires, and no recorded value leaves its rest."
+        remedy = "Give it input, or run it longer."
+        raise ModelError(f"there is nothing of {network.name} to compare", cause, remedy)
+    return made
+
+
+def _is_idle(rung: Rung) -> bool:
+    traces = [voltages(rung.recording, label) for label in rung.activity]
+    return not (
+        any(each.spikes for each in rung.activity.values())
+        or any(each.values.any() for each in rung.outputs.values())
+        or any(np.any(np.abs(v - v[:1]) > _STILL) for v in traces)
+    )
 
 
 class _Descent:
@@ -288,9 +306,13 @@ def _recorded_rung(program: Program, recording: Recording, runner: Runner) -> Ru
             "Give one from a board, a deployed script or the emulator.",
         )
     found = identity(runner.run("emulator", program, "emulator"), recording)
-    if not found.compared:
-        remedy = "Record spikes or v in the model, and deploy it again."
-        raise ModelError(f"the recording cannot be judged: {name} records nothing", "", remedy)
+    # A source's spikes say nothing of the cells. A Loihi folder holds them before it runs.
+    groups = program.quantized.circuits[-1].groups
+    sources = {label for label, group in groups.items() if not group.population.cell.receptors}
+    if not any(tally.compared for tally in found.tallies if tally.population not in sources):
+        cause = f"{name} records nothing of its cells."
+        remedy = "Record their spikes or v, and deploy it again."
+        raise ModelError("the recording cannot be judged", cause, remedy)
     title = f"the given recording ({recording.engine})"
     cause = "lost packets, or a fault in the emulator or the exporter"
     return Rung(

@@ -112,7 +112,7 @@ def earliest(differences: Iterable[Difference | None]) -> Difference | None:
 def identity(expected: Recording, found: Recording) -> Identity:
     """Everything in `expected` must be in `found`, except one end sample of each trace.
 
-    Learned weights are compared at the steps for which both have them.
+    Learned weights are compared at the end of each segment, and wherever else both have them.
     """
     check_same_timeline(expected, found)
     parts: dict[tuple[str, str], list[Tally]] = {}
@@ -153,11 +153,12 @@ def _segment(number: int, expected: Segment, found: Segment) -> Iterator[Tally]:
         for name, trace in ((name, trace) for name, trace in traces.items() if name != "y"):
             yield _trace_tally(label, name, number, trace, found.traces.get(label, {}).get(name))
     for label, trace in expected.weights.items():
-        if other := found.weights.get(label):
-            both = np.isin(trace.steps, other.steps)
-            unit = trace.unit[both] if trace.unit.ndim == 2 else trace.unit
-            shared = replace(trace, steps=trace.steps[both], raw=trace.raw[both], unit=unit)
-            yield _trace_tally(label, "weight", number, shared, other)
+        other = found.weights.get(label)
+        due = np.isin(trace.steps, other.steps if other else ())
+        due[-1:] = True
+        unit = trace.unit[due] if trace.unit.ndim == 2 else trace.unit
+        wanted = replace(trace, steps=trace.steps[due], raw=trace.raw[due], unit=unit)
+        yield _trace_tally(label, "weight", number, wanted, other)
 
 
 def spike_tally(
@@ -211,7 +212,7 @@ def _trace_tally(label: str, name: str, number: int, expected: Trace, found: Tra
     columns = _positions(expected.neurons, none if found is None else found.neurons)
     # A vendor's tools return either the sample before the first step or the one after the last.
     start, stop = 0, rows.size
-    if rows.size > 1 and (rows < 0).sum() == 1:
+    if name != "weight" and rows.size > 1 and (rows < 0).sum() == 1:
         start, stop = int(rows[0] < 0), rows.size - int(rows[-1] < 0)
     compared = differing = absent = 0
     first = None

@@ -44,7 +44,9 @@ class Check:
     def cost(self) -> float:
         """The change as a fraction of the tolerance. A distance counts from its usual size."""
         usual = self.scatter if MEASURES[self.measure].distance else 0.0
-        return max(abs(self.change) - usual, 0.0) / (self.tolerance - usual)
+        cost = max(abs(self.change) - usual, 0.0) / (self.tolerance - usual)
+        # A run that diverged gives NaN, which `max` would pass over in search of the worst.
+        return np.inf if np.isnan(cost) else cost
 
     @property
     def passed(self) -> bool:

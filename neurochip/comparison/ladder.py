@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from neurochip.comparison.activity import Activity, rms
+from neurochip.comparison.activity import Activity
 from neurochip.comparison.identity import Difference, Identity, earliest, spike_tally
 from neurochip.comparison.judging import Check, Yardstick, worst
 from neurochip.comparison.learning import Learned
 from neurochip.comparison.observing import shortened
-from neurochip.comparison.values import Outputs
+from neurochip.comparison.values import Outputs, rms
 from neurochip.model.findings import Finding
 from neurochip.model.network import Network
 from neurochip.model.recording import Recording

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neurochip.comparison.values import rms
 from neurochip.model.arrays import Array
 from neurochip.model.dynamics import Learning
 from neurochip.model.findings import Finding
@@ -62,7 +63,7 @@ class Learned:
 
     @property
     def movement(self) -> float:
-        return float(np.sqrt(np.mean(np.square(self.change))))
+        return rms(self.change)
 
     def summary(self) -> dict[str, float | None]:
         return {

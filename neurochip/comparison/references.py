@@ -21,12 +21,13 @@ def engine_and_run(
     reference: Reference, network: Network, stepped: Stepped
 ) -> tuple[str | None, Recording | None]:
     """The engine of the reference, and its run if there is one already."""
+    outside = [name for name, one in ENGINES.items() if Stepped in one.runs and name != "float"]
     if isinstance(reference, Recording):
-        if Stepped not in getattr(ENGINES.get(reference.engine), "runs", ()):
+        if reference.engine not in outside:
             raise ModelError(
                 f"a recording from the engine {reference.engine} is no reference",
-                "It is a run of the chip, and not of the model as written.",
-                "Give one from nest or brian2, or pass this one as the recording to judge.",
+                "It follows the chip's steps, and is no run of the model as written.",
+                "Give one from nest or brian2. A board's goes in as the recording to judge.",
             )
         return reference.engine, reference
     if isinstance(reference, Comparison):
@@ -38,7 +39,6 @@ def engine_and_run(
         random = any(not (cell.receptors or isinstance(cell, SpikeArray)) for cell in cells)
         same = reference.network is network and steps_of(earlier.recording) == steps_in(stepped)
         return earlier.recording.engine, earlier.recording if same and not random else None
-    outside = [name for name, one in ENGINES.items() if Stepped in one.runs and name != "float"]
     if reference is not None and reference not in outside:
         raise unknown("reference", reference, outside)
     return reference, None

@@ -1,7 +1,6 @@
 """A finished comparison, and its verdict."""
 
 import os
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -19,11 +18,9 @@ from neurochip.comparison.report.summary import summary
 from neurochip.comparison.verification import finding_dict
 from neurochip.mapper import Estimate
 from neurochip.model.errors import unknown
-from neurochip.model.findings import ANOTHER_DRAW, Finding
+from neurochip.model.findings import ANOTHER_DRAW, Finding, gravest_first
 from neurochip.model.network import Network
 from neurochip.program import Program
-
-_SEVERITIES = ("loss", "warning", "note")
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +78,7 @@ class Comparison:
         found = [*self.program.findings, *(item for rung in self.rungs for item in rung.findings)]
         if self.accuracy:
             found = [*(x for x in found if x.code != "overflow"), *self.accuracy.findings]
-        return _gravest_first([*found, *self._shortfall_findings])
+        return gravest_first([*found, *self._shortfall_findings])
 
     @cached_property
     def deviations(self) -> tuple[Deviation, ...]:
@@ -142,7 +139,10 @@ class Comparison:
     @property
     def explanation(self) -> list[str]:
         if batch := self._judging_batch:
-            return batch.explanation
+            return [*batch.explanation, *self._about_recording()]
+        return [*self._about_cost(), *self._about_weak_checks(), *self._about_recording()]
+
+    def _about_cost(self) -> list[str]:
         rung, check = self.costliest, self.costliest.worst
         if not rung.cost:
             return ["No rung changes any measure more than a tiny perturbation does."]
@@ -172,6 +172,29 @@ class Comparison:
             sentences.append(f"No rung fails alone, but together {self.overall.worst}.")
         return sentences
 
+    def _about_weak_checks(self) -> list[str]:
+        """Where a pass says less than it seems to."""
+        rates = [check for check in self.overall.checks if check.measure == "rate"]
+        if not (self.passed and rates):
+            return []
+        if not (self.overall.outputs or any(check.above for check in rates)):
+            return ["No cell of the model fires, so this rests on voltages alone."]
+        if not (loose := [x.population for x in rates if 0 < x.above <= x.tolerance]):
+            return []
+        others = f" and {len(loose) - 1} more" if len(loose) > 1 else ""
+        return [f"For {loose[0]!r}{others}, the tolerance covers the whole rate: run for longer."]
+
+    def _about_recording(self) -> list[str]:
+        """It may come from a simulation, or from processes that are not the vendor's."""
+        rung = self.rungs[-1]
+        if rung.name != "recording" or not rung.passed:
+            return []
+        return [
+            f"The recording, from the engine {rung.recording.engine}, equals the emulator.",
+            str(rung.identity),
+            *[f"{x.subject}: {x.message}" for x in rung.findings if x.code == "custom-process"][:1],
+        ]
+
     @property
     def remedies(self) -> list[str]:
         """What to do about the costliest rung, if the comparison failed."""
@@ -189,7 +212,7 @@ class Comparison:
         if rung.name == "quantized" and rung.worst:
             subject = f"projection {rung.worst.population!r}"
             own = [item for item in self._shortfall_findings if item.subject == subject] or own
-        remedies = [str(item) for item in _gravest_first(own)[:3]]
+        remedies = [str(item) for item in gravest_first(own)[:3]]
         if self.convention_is_cause:
             return ["Add one step to the delays between cells, or use a shorter step."]
         return remedies or [_REMEDIES.get(rung.name, "See the findings.")]
@@ -238,8 +261,3 @@ _REMEDIES = {
     "mapped": "Compile the network again.",
     "recording": "Check that the same program was run, and the board's counts of dropped packets.",
 }
-
-
-def _gravest_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    ranked = sorted(dict.fromkeys(findings), key=lambda f: (_SEVERITIES.index(f.severity), -f.size))
-    return tuple(ranked)

@@ -46,7 +46,7 @@ class Outputs:
         return {"y_mean": float(y.mean()), "y_least": float(y.min()), "y_most": float(y.max())}
 
     def error(self, other: "Outputs") -> float:
-        return _rms(self.values - other.values)
+        return rms(self.values - other.values)
 
     def shifted_error(self, other: "Outputs") -> float:
         """How far the other's values lie outside those that these take at about the same time."""
@@ -67,14 +67,14 @@ class Outputs:
                 )
                 theirs = other.values[rows[first:last]]
                 outside[rows[first:last]] = theirs - np.clip(theirs, least, most)
-        return _rms(outside)
+        return rms(outside)
 
     def mean_error(self, other: "Outputs") -> float:
-        return _rms(self.values.mean(axis=0) - other.values.mean(axis=0))
+        return rms(self.values.mean(axis=0) - other.values.mean(axis=0))
 
     def spread_error(self, other: "Outputs") -> float:
-        return _rms(self.values.std(axis=0) - other.values.std(axis=0))
+        return rms(self.values.std(axis=0) - other.values.std(axis=0))
 
 
-def _rms(values: Array) -> float:
+def rms(values: Array) -> float:
     return float(np.sqrt(np.mean(np.square(values))))

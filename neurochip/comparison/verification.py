@@ -51,7 +51,12 @@ class Verification:
     @property
     def verdict(self) -> str:
         relation = "equals" if self.passed else "differs from"
-        return f"The engine {self.engine} {relation} the emulator. {self.identity}"
+        verdict = f"The engine {self.engine} {relation} the emulator. {self.identity}"
+        tallies = self.identity.tallies
+        cells = {tally.population for tally in tallies if tally.variable != "spikes"}
+        if self.passed and not any(tally.spikes for tally in tallies if tally.population in cells):
+            verdict += " No cell fired, so thresholds and resets were not checked."
+        return verdict
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -111,6 +116,11 @@ def verify(
         remedy = f"Choose from: {', '.join(outside)}."
         raise ModelError(f"cannot verify against the engine {engine}", cause, remedy)
     compiled = program_of(model, target, duration, options)
+    groups = compiled.quantized.circuits[-1].groups.values()
+    if compiled.target.family == "loihi" and not any(x.population.cell.receptors for x in groups):
+        cause = "It has only sources, and on Loihi the host draws their spikes itself."
+        headline = f"there is nothing of {compiled.network.name} to verify"
+        raise ModelError(headline, cause, "Add cells.")
 
     def everything(population: Population) -> Population:
         derived = _DERIVED.get(compiled.target.family, set())

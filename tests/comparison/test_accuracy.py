@@ -91,6 +91,20 @@ def test_an_approximation_has_its_rung():
     assert np.array_equal(scores[0].batch.outputs, scores[1].batch.outputs)
 
 
+def test_a_batch_without_decisions_is_refused():
+    network, samples, _ = classifier(6)
+    with pytest.raises(nc.ModelError, match="equal for every sample"):
+        nc.compare(network, inputs=samples * 0, **QUICK)
+    single = nc.Network(
+        [network.population("input"), nc.Population("output", 1, nc.CurrExp())],
+        [nc.Projection("input", "output", nc.AllToAll(12, 1, weight=0.5, delay=1.0))],
+        inputs=network.inputs,
+        outputs=(nc.OutputPort("output", (1,), 1),),
+    )
+    with pytest.raises(nc.ModelError, match="output has one neuron"):
+        nc.compare(single, inputs=samples, **QUICK)
+
+
 def test_labels_need_samples():
     with pytest.raises(nc.ModelError, match="no samples"):
         nc.compare(classifier()[0], labels=[0])

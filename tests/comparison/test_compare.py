@@ -8,6 +8,7 @@ from rich.console import Console
 
 import neurochip as nc
 from neurochip.comparison import compare, plot_recording, save_page
+from neurochip.comparison.judging import Check, worst
 from neurochip.model.connectivity import Transformed
 from neurochip.zoo.cuba import cuba
 
@@ -124,7 +125,8 @@ def test_the_spike_time_convention_is_found():
 def test_a_recording_with_one_percent_of_its_spikes_removed_is_reported_as_such():
     program = nc.compile(feed_forward())
     whole = nc.run(program)
-    assert compare(program, recording=whole, reference=None, repeats=0).passed
+    same = compare(program, recording=whole, reference=None, repeats=0)
+    assert same.passed and "from the engine emulator, equals" in same.verdict
 
     spikes = whole.spikes("cells")
     kept = np.arange(len(spikes)) % 100 != 50
@@ -204,3 +206,38 @@ def test_a_page_of_many_populations_is_bounded_and_survives_silence_and_resets(t
     assert "6 of 60 populations" in page
     assert len(page) < 1_500_000
     assert len(comparison.to_dict()["overall"]["populations"]) == 60
+
+
+def test_a_model_in_which_nothing_happens_does_not_pass():
+    with pytest.raises(nc.ModelError, match="nothing of cells to compare"):
+        compare(feed_forward(0.0), duration=50.0, reference=None, repeats=0)
+
+
+def test_a_pass_on_little_activity_says_so():
+    def verdict(current):
+        cell = nc.Population("cell", 1, nc.CurrExp(i_offset=current))
+        comparison = compare(nc.Network([cell]), duration=40.0, reference=None, repeats=0)
+        assert comparison.passed
+        return comparison.verdict
+
+    assert "rests on voltages alone" in verdict(0.5)
+    assert "For 'cell', the tolerance covers the whole rate" in verdict(1.0)
+    assert not re.search("voltages alone|whole rate", verdict(4.0))
+
+
+def test_a_measure_that_is_not_a_number_is_the_worst():
+    fine, lost = (Check("cells", "v_sd", above, 1.0, 0.0, 0.1, 0.1) for above in (1.0, np.nan))
+    assert worst([fine, lost]) is lost and not lost.passed
+
+
+def test_a_run_in_the_chips_step_order_is_no_reference():
+    network = feed_forward().lasting(50.0)
+    with pytest.raises(nc.ModelError, match="engine float is no reference"):
+        compare(network, reference=nc.run(network, engine="float"))
+
+
+def test_a_recording_of_the_sources_alone_is_refused():
+    network = feed_forward(record=()).lasting(50.0)
+    network = network.changed([replace(network.population("noise"), record="spikes")]).lasting(50.0)
+    with pytest.raises(nc.ModelError, match="records nothing of its cells"):
+        compare(network, recording=nc.run(network))

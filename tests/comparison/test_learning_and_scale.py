@@ -63,6 +63,17 @@ def test_one_changed_bit_of_a_learned_weight_is_found():
     assert "weight of synapse 7 in 'plastic'" in str(found)
 
 
+@pytest.mark.parametrize("kept", [None, slice(0, 0), slice(0, -1)])
+def test_final_weights_that_are_left_out_differ(kept):
+    network = learning(0.004)
+    sampled = replace(network.projections[0], sample_every=20)
+    run = nc.run(replace(network, projections=[sampled]), 60.0)
+    trace = run.weights("plastic")
+    fewer = kept and {"plastic": replace(trace, steps=trace.steps[kept], raw=trace.raw[kept])}
+    found = identity(run, replace(run, segments=(replace(run.segments[0], weights=fewer or {}),)))
+    assert found.differing == found.total("absent") == trace.neurons.size
+
+
 def ring(size=10):
     synapses = nc.Listed(np.arange(size), (np.arange(size) + 1) % size, 60.0, 1.0)
     cell = nc.CurrExp(tau_syn_E=0.5, tau_refrac=4.0)

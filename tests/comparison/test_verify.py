@@ -109,3 +109,19 @@ def test_what_the_vendor_leaves_out_never_passes(verified, options):
 def test_the_emulator_is_not_verified_against_itself(engine):
     with pytest.raises(nc.ModelError, match="vendor, board"):
         verify(random_network(0), engine=engine)
+
+
+def test_a_pass_without_a_spike_says_so(verified):
+    passed = verified()
+    tallies = tuple(
+        replace(tally, spikes=0) if tally.population.startswith("cells") else tally
+        for tally in passed.identity.tallies
+    )
+    silent = replace(passed, identity=replace(passed.identity, tallies=tallies))
+    assert ["No cell fired" in each.verdict for each in (passed, silent)] == [False, True]
+
+
+def test_sources_that_the_host_draws_are_not_verified_alone():
+    noise = nc.Population("noise", 3, nc.Poisson(rate=500.0))
+    with pytest.raises(nc.ModelError, match="only sources"):
+        verify(nc.Network([noise]), "loihi2", 20)

@@ -1,18 +1,7 @@
 """The tables of a batch, which the terminal and the page both show."""
 
-from typing import NamedTuple
-
 from neurochip.comparison.accuracy import Accuracy, percent
-
-
-class Listing(NamedTuple):
-    """The first `words` columns hold text, and the rest numbers."""
-
-    title: str
-    words: int
-    columns: tuple[str, ...]
-    rows: list[tuple[str, ...]]
-    note: str = ""
+from neurochip.comparison.report.tables import Listing
 
 
 def listings(accuracy: Accuracy, most: int) -> list[Listing]:

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from neurochip.analysis import plot_dynamics
 from neurochip.comparison.attractors import AttractorComparison
-from neurochip.comparison.report.accuracy import Listing
 from neurochip.comparison.report.drawing import data_uri
-from neurochip.comparison.report.tables import number
+from neurochip.comparison.report.tables import Listing, number
 
 _ROWS = {
     "attractors": "Attractors",

@@ -4,11 +4,10 @@ import os
 
 import numpy as np
 
-from neurochip.analysis.drawing import INK, label, panels
+from neurochip.analysis.drawing import INK, label, panels, save_png
 from neurochip.analysis.spikes import Trains
 from neurochip.comparison.report.drawing import raster_points, trace_points
 from neurochip.model.errors import ModelError
-from neurochip.model.files import atomic_write
 from neurochip.model.recording import Recording
 
 _RASTERS, _TRACES, _LINES, _SPIKES = 8, 6, 4, 40_000
@@ -50,5 +49,4 @@ def plot_recording(recording: Recording, path: str | os.PathLike[str]) -> None:
     title = f"{recording.target}, {recording.engine}"
     title += f" ({hidden} more panels left out)" if hidden else ""
     figure.suptitle(title, color=INK, fontsize=11, parse_math=False, usetex=False)
-    with atomic_write(path) as file:
-        figure.savefig(file, format="png", dpi=130)
+    save_png(figure, path)

@@ -6,7 +6,7 @@ import numpy as np
 
 from neurochip.analysis.drawing import GREY, INK, ORANGE, label, legend, panels
 from neurochip.analysis.spikes import spread
-from neurochip.comparison.report.accuracy import Listing
+from neurochip.comparison.report.tables import Listing
 
 if TYPE_CHECKING:
     from neurochip.comparison.result import Comparison

@@ -6,13 +6,14 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from neurochip.comparison.report.accuracy import Listing, listings
+from neurochip.comparison.report.accuracy import listings
 from neurochip.comparison.report.attractors import attractor_listing
 from neurochip.comparison.report.rates import rate_listing
 from neurochip.comparison.report.tables import (
     COLUMNS,
     DEVIATIONS,
     LEARNING,
+    Listing,
     cells,
     deviation_cells,
     learning_cells,

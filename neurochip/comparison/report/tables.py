@@ -18,6 +18,16 @@ LEARNING = ("Mean", "Spread", "Change", "RMS from above")
 _LEARNING_JUDGED = ((), ("w_sd",), ("w_change", "w_course"), ("weights",))
 
 
+class Listing(NamedTuple):
+    """The first `words` columns hold text, and the rest numbers."""
+
+    title: str
+    words: int
+    columns: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    note: str = ""
+
+
 class Cell(NamedTuple):
     text: str
     failed: bool
