@@ -46,15 +46,18 @@ class Errors:
         for label, wanted in reference.counts.items():
             off, total = (chip.counts[label] - wanted).astype(float), float(wanted.sum())
             spread, more = np.linalg.norm(off), float(off.sum())
+            # One that fires only on the chip counts as if the reference had a spike.
+            spikes = total or min(more, 1)
             errors[label] = Error(
                 more / max(total, 1),
                 float(spread / max(float(np.linalg.norm(wanted)), 1)) if by_neuron else None,
-                (total / (total + _FEW_SPIKES)) ** 2,
+                (spikes / (spikes + _FEW_SPIKES)) ** 2,
                 bool(abs(more) > max(_SIGNIFICANT * spread, _NEGLIGIBLE * total)),
             )
         for label, wanted in reference.readouts.items():
             spread = np.linalg.norm(chip.readouts[label] - wanted)
-            errors[label] = Error(None, float(spread / (np.linalg.norm(wanted) or 1)))
+            error = float(spread / (np.linalg.norm(wanted) or 1))
+            errors[label] = Error(None, error, float(bool(error or wanted.any())))
         return cls(errors, chip.overflows)
 
     def overall(self, kind: str) -> float | None:
@@ -62,6 +65,11 @@ class Errors:
         known = [x for x in self.populations.values() if getattr(x, kind) is not None and x.weight]
         squares, weights = [getattr(x, kind) ** 2 for x in known], [x.weight for x in known]
         return float(np.sqrt(np.average(squares, weights=weights))) if known else None
+
+    @property
+    def silent(self) -> bool:
+        """Whether neither run has anything to measure."""
+        return not any(error.weight for error in self.populations.values())
 
     @property
     def score(self) -> float:

@@ -10,13 +10,17 @@ from neurochip.model.adjustments import Adjustment
 from neurochip.model.findings import Finding
 from neurochip.model.network import Network
 from neurochip.program import Program
+from neurochip.targets.machine import counted
 from neurochip.tuning.errors import Errors
 from neurochip.tuning.search import Trial
 
 
 @dataclass(frozen=True, eq=False)
 class Tuned:
-    """`compile(network, **options)` gives `program`. The errors are pairs of before and after."""
+    """`compile(network, **options)` gives `program`.
+
+    The errors are pairs of before and after the trials that were kept, even if those were dropped.
+    """
 
     network: Network
     options: Mapping[str, Any]
@@ -37,18 +41,28 @@ class Tuned:
     @property
     def verdict(self) -> str:
         subject = f"{self.network.name} on {self.program.target.name}"
-        if not self.tuning:
-            return f"No adjustment brings {subject} closer to its reference."
+        if not self.trials:
+            error = f"{self.calibration[0].score:.2%}"
+            return f"No adjustment was tried: {subject} errs by {error}, and none applies to that."
+        if not any(trial.kept for trial in self.trials):
+            tried = counted(len(self.trials), "trial")
+            return f"In {tried}, no adjustment brings {subject} closer to its reference."
         before, after = self.held_out
+        if self.tuning and (before.silent or after.silent):
+            return (
+                f"On {self.held_out_on} the reference is silent, so the tuning of {subject} is "
+                "judged only on what it was calibrated on."
+            )
         changes = [
             f"the {name} from {old:.2%} to {new:.2%}"
             for kind, name in (("rate", "rate error"), ("neurons", "error by neuron"))
             if (old := before.overall(kind)) is not None
             if (new := after.overall(kind)) is not None
         ]
-        verdict = f"On {self.held_out_on}, tuning {subject} takes {', and '.join(changes)}."
-        if after.score >= before.score:
-            verdict += " That is no gain, so calibrate on more data or leave it untuned."
+        change = ", and ".join(changes) or "it from silence to firing"
+        verdict = f"On {self.held_out_on}, tuning {subject} takes {change}."
+        if not self.tuning:
+            verdict += " That is worse, so it is left untuned. Calibrate on more data."
         return verdict
 
     def to_dict(self) -> dict[str, Any]:

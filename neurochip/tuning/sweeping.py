@@ -7,7 +7,6 @@ from typing import Any
 
 from neurochip.analysis import drawing
 from neurochip.model.errors import ModelError, Refusal
-from neurochip.model.files import atomic_write
 from neurochip.model.findings import LOSSES
 from neurochip.model.network import Network
 from neurochip.targets.target import Target, load_target
@@ -70,8 +69,7 @@ class Sweep:
         for ax in axes[:: len(varied)]:
             ax.set_ylim(0, max(1.5 * ax.get_ylim()[1], 1))
         drawing.legend(figure, lines, ("as compiled", "tuned"))
-        with atomic_write(path) as file:
-            figure.savefig(file, format="png", dpi=150)
+        drawing.save_png(figure, path)
 
 
 def sweep(

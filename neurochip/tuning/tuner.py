@@ -6,7 +6,7 @@ from typing import Any
 from neurochip.approximations import approximate
 from neurochip.comparison.running import Progress, Runner, is_streamed
 from neurochip.compiler import compile, map_onto_cores
-from neurochip.engines.batch import samples_of
+from neurochip.engines.batch import feeding, samples_of
 from neurochip.model.cells import LoihiLIF
 from neurochip.model.errors import ModelError
 from neurochip.model.findings import LOSSES, accepted_losses, refuse_losses
@@ -44,18 +44,21 @@ def tune(
     own run less its first `discard` ms. The `reference` is the model as written in float64, or
     an engine or a stored run of one. `trials` bounds the changes tried: 60, or one for a network
     too large to be held in memory. `options` are those of `compile`.
+
+    A tuning that errs more on what was held out is dropped, unless it ends a refusal.
     """
     _check(network, options, samples, trials)
     chip, runner, network = load_target(target), Runner(threads, progress), _bare(network)
     given = None if inputs is None else samples_of(inputs, network, duration=duration)
-    if names := options.pop("approximate", None):
-        network = approximate(network, names, duration)
+    names = options.pop("approximate", None)
     bench: Bench
     discretizer = Discretizer(chip, frozenset(LOSSES))
     if given is not None and len(given) > 1:
         if reference or discard:
             cause = "Samples are judged whole, against the model in float64."
             raise ModelError("a reference or a discard does not apply", cause, "Leave it out.")
+        if names:
+            network = approximate(feeding.in_turn(network, given), names)
         bench = OnSamples(network, given, samples, runner)
     else:
         own = given.fill(network) if given else network.lasting(duration)
@@ -63,9 +66,11 @@ def tune(
             remedy = "Give samples to calibrate on: --input (inputs=)."
             raise ModelError(f"cannot tune {own.name}", "It has no input of its own.", remedy)
         own.require_duration()
+        if names:
+            network = own = approximate(own, names)
         bench = OnItsOwn(discretizer.stepped(own), reference, discard, runner)
     search = Search(bench, discretizer, options.get("scales"), options.get("allow", ()))
-    if not any(error.weight for error in search.first.errors.populations.values()):
+    if search.first.errors.silent:
         cause = "No cell of the model fires during calibration."
         raise ModelError(f"cannot tune {network.name}", cause, "Give it input, or run it longer.")
     search.budget = trials or (1 if is_streamed(search.first.chip) else TRIALS)
@@ -76,17 +81,19 @@ def tune(
     refuse_losses((*best.chip.stepped.findings, *best.chip.findings), allowed, chip.name)
     before = bench.held_out(first.chip)
     held_out = before, before if best is first else bench.held_out(best.chip)
+    errors = first.errors, best.errors
+    if held_out[1].score > before.score and not first.losses:
+        best = first
     options = {"target": target, **options}
     if given is not None and given.kind == "spikes":
         # Scales depend on the input, and the recipe is to give the same integers for any.
         options["scales"] = {label: dict(own) for label, own in best.chip.scales.items() if own}
-        network = replace(network, tuning=search.tuning)
+        network = replace(network, tuning=best.chip.network.tuning)
         program = compile(network, **options)
     else:
         network = best.chip.network
         mapping = {k: x for k, x in options.items() if k not in ("target", "scales", "allow")}
         program = map_onto_cores(best.chip, **mapping)
-    errors = first.errors, best.errors
     return Tuned(network, options, program, (*search.trials,), errors, held_out, bench.held_out_on)
 
 

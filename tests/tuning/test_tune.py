@@ -3,11 +3,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from networks import differing
+from networks import classifier, differing
 
 import neurochip as nc
 from neurochip.cli import main
 from neurochip.formats.recipes import load_recipe
+from neurochip.tuning.benches import OnItsOwn
+from neurochip.tuning.errors import Error, Errors, Response
 
 FOUR_BITS = {"scales": {"*": {"bits": 4}}}
 SCRIPT = """\
@@ -115,6 +117,41 @@ def test_a_trained_network_errs_less_on_samples_that_it_never_saw(tmp_path):
         load_recipe(tmp_path / "tuned.toml")
 
 
+def test_a_tuning_that_errs_more_on_what_was_held_out_is_dropped(monkeypatch):
+    def worse_once_tuned(bench, chip):
+        return Errors({"cells": Error(0.2 if chip.network.tuning else 0.1, None)}, 0)
+
+    monkeypatch.setattr(OnItsOwn, "held_out", worse_once_tuned)
+    tuned = nc.tune(integrator().lasting(3000.0), "loihi", trials=8)
+    assert any(trial.kept for trial in tuned.trials)
+    assert not (tuned.tuning or tuned.findings) and "left untuned" in tuned.verdict
+
+
+def test_a_population_that_fires_only_on_the_chip_counts():
+    def score(stray):
+        chip, wanted = (
+            Response({"busy": np.array([[500]]), "silent": np.array([[count]])}, {})
+            for count in (stray, 0)
+        )
+        return Errors.of(chip, wanted, True).score
+
+    assert score(0) == 0 and score(50) > 0.5
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_an_approximation_is_measured_on_the_samples(count):
+    network, samples, _ = classifier(count)
+    first, second = network.projections
+    tiring = replace(first, dynamics=nc.TsodyksMarkram(U=0.5, tau_rec=5.0))
+    network, names = replace(network, projections=[tiring, second]), ["steady-state-weights"]
+
+    def weights(model):
+        return model.projections[0].synapses.gather().weight.sum()
+
+    tuned = nc.tune(network, inputs=samples, approximate=names, trials=1)
+    assert weights(tuned.network) < 0.9 * weights(nc.approximate(network, names))
+
+
 def test_a_script_is_tuned_into_a_recipe_that_compiles_and_runs(tmp_path, monkeypatch, capfd):
     def command(*arguments):
         with pytest.raises(SystemExit) as stop:
@@ -152,6 +189,7 @@ def test_a_sweep_finds_less_error_with_more_bits(tmp_path):
         (integrator().lasting(5.0), {}, "No cell"),
         (integrator().lasting(5.0), {"discard": 5.0}, "too little"),
         (layers()[0], {}, "samples to calibrate on"),
+        (layers()[0], {"inputs": np.zeros((4, 10, 48), np.uint8)}, "No cell"),
         (nc.Network([nc.Population("a", 1, nc.LoihiLIF())]), {}, "own integers"),
     ],
 )
