@@ -1,6 +1,5 @@
 """Writing a program as a folder that Lava runs."""
 
-import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
@@ -13,6 +12,7 @@ from neurochip.model.arrays import Array
 from neurochip.model.findings import Finding
 from neurochip.program import Program
 from neurochip.targets.circuit import Circuit
+from neurochip.vendors.folders import write_network
 from neurochip.vendors.loihi import timeline
 from neurochip.vendors.loihi.blocks import (
     ADAPTIVE_THRESHOLD,
@@ -73,10 +73,12 @@ def export(program: Program, directory: Path) -> tuple[Finding, ...]:
         "steps": sum(stage["stop"] - stage["start"] for stage in stages),
         "cpu_only": [str(finding) for finding in findings if finding.code in CPU_ONLY],
         "stages": stages,
-        "manifest": outline.manifest,
+        "manifest": outline.manifest | {"findings": [finding.to_dict() for finding in findings]},
         "recording": outline.arrays,
     }
-    _write(network, Path(directory))
+    write_network(network, directory)
+    for path in (*_FOLDER.glob("*.py"), _FOLDER / "README.md"):
+        shutil.copyfile(path, directory / path.name)
     return tuple(findings)
 
 
@@ -185,19 +187,3 @@ def _findings(
         )
         remedy = "Between resets, change only currents, sources and state."
         yield Finding("cpu-only", "deploy", "the timeline", message, 1, 0.0, remedy, "warning")
-
-
-def _write(network: Plan, directory: Path) -> None:
-    arrays: dict[str, Any] = {}
-
-    def stored(array: Array) -> Any:
-        if isinstance(array, np.generic):
-            return array.item()
-        arrays[key := f"a{len(arrays)}"] = array
-        return {"array": key}
-
-    text = json.dumps(network, indent=1, default=stored)
-    (directory / "network.json").write_text(text + "\n", encoding="utf-8")
-    np.savez(directory / "network.npz", **arrays)
-    for path in (*_FOLDER.glob("*.py"), _FOLDER / "README.md"):
-        shutil.copyfile(path, directory / path.name)

@@ -30,6 +30,9 @@ def learners(pathway: Pathway, port: str, blocks: Sequence[Plan]) -> Iterator[Pl
     """A process for each pair of blocks and each delay. All draw the same numbers."""
     projection, held = pathway.projection, pathway.synapses.gather()
     assert pathway.plastic and isinstance(projection.dynamics, Learning)
+    if "engine" not in pathway.plastic.registers:
+        cause = "It was stored by a release that encodes its learning rule otherwise."
+        raise Refusal(f"{projection} cannot be deployed", cause, "Compile the model again.")
     registers: Registers = pathway.plastic.registers["engine"]
     (pre, column), (post, row) = (
         located(blocks, label, neurons)

@@ -1,13 +1,11 @@
 """A program as a folder that sPyNNaker runs: one script, and the data that it reads."""
 
-import json
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from importlib import resources
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -21,6 +19,7 @@ from neurochip.program import Program
 from neurochip.targets.circuit import Circuit, Pathway
 from neurochip.targets.host_poisson import with_listed_spikes
 from neurochip.targets.spinnaker.poisson import MOST_IN_A_TICK
+from neurochip.vendors.folders import write_network
 from neurochip.vendors.spinnaker.cores import Entry, Slice, loaded_unit, refusal
 from neurochip.vendors.spinnaker.learning import (
     deployed_pathways,
@@ -51,15 +50,7 @@ def export(program: Program, directory: Path) -> list[Finding]:
         "boards": math.ceil(len(program.mapping.machine.chips) / _CHIPS_ON_A_BOARD),
         "segments": segments,
     }
-    arrays: dict[int, tuple[str, Array]] = {}
-
-    def stored(array: Array) -> Entry:
-        return {"array": arrays.setdefault(id(array), (f"a{len(arrays)}", array))[0]}
-
-    text = json.dumps(network, indent=1, default=stored)
-    (directory / "network.json").write_text(text + "\n", encoding="utf-8")
-    named: dict[str, Any] = dict(arrays.values())
-    np.savez(directory / "network.npz", **named)
+    write_network(network, directory)
     for name in ("run.py", "README.md"):
         source = resources.files("neurochip.vendors.spinnaker") / "deployed" / name
         (directory / name).write_bytes(source.read_bytes())

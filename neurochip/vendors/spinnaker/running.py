@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from neurochip.formats.recordings import load_recording
-from neurochip.model.errors import NeurochipError, Refusal
+from neurochip.model.errors import NeurochipError, Refusal, installing
 from neurochip.model.findings import Finding
 from neurochip.model.recording import Recording
 from neurochip.program import Program
@@ -72,7 +72,7 @@ def _require(engine: str, *modules: str) -> None:
         raise NeurochipError(
             f"the engine {engine!r} needs the extra 'spinnaker'",
             f"The module {missing[0]} is not installed.",
-            'In the neurochip folder, run: pip install ".[spinnaker]"',
+            installing("spinnaker"),
         )
 
 

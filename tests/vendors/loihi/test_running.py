@@ -1,5 +1,6 @@
 """The deployed folder, Lava's environment, the board, and the processes of a run."""
 
+import json
 import os
 import signal
 import subprocess
@@ -75,7 +76,29 @@ def test_a_folder_runs_with_lava_alone_and_labels_stay_text(lava, tmp_path):
 
 def test_a_network_of_sources_alone_runs(lava):
     noise = nc.Population("noise", 3, nc.Poisson(rate=500.0))
-    assert nc.verify(nc.Network([noise]), "loihi2", 20).passed
+    program = nc.compile(nc.Network([noise]), "loihi2").lasting(20)
+    result = identity(nc.run(program), run_vendor(program))
+    assert (result.compared, result.differing) == (60, 0)
+
+
+def test_the_script_refuses_what_would_lose_or_change_a_result(lava, tmp_path):
+    def refusal(**variables):
+        options = {"env": os.environ | variables, "capture_output": True, "text": True}
+        done = subprocess.run([lava, folder / "run.py"], timeout=300, **options)
+        assert done.returncode == 1
+        return done.stderr
+
+    nc.deploy(small(refractory=4), folder := tmp_path / "out")
+    manifest = json.loads((folder / "network.json").read_bytes())["manifest"]
+    assert [finding["code"] for finding in manifest["findings"]] == ["custom-process"]
+    (other := tmp_path / "lava_nc-0.9.0.dist-info").mkdir()
+    (other / "METADATA").write_text("Name: lava-nc\nVersion: 0.9.0\n")
+    assert "finds 0.9.0" in refusal(PYTHONPATH=str(tmp_path))
+    (folder / "recording.npz").write_text("from a board")
+    assert "it exists" in refusal()
+    nc.deploy(small(21, refractory=4), tmp_path / "longer")
+    (tmp_path / "longer/network.npz").replace(folder / "network.npz")
+    assert "another network.json" in refusal()
 
 
 def test_many_recurrent_populations_compile(lava):

@@ -71,6 +71,15 @@ def test_an_earlier_recording_is_kept(tmp_path):
     assert earlier.read_text() == "from a board"
 
 
+def test_another_release_of_spynnaker_is_refused(tmp_path):
+    nc.deploy(compiled(), tmp_path / "out")
+    script = tmp_path / "out/run.py"
+    script.write_text(script.read_text().replace('RELEASE = "1!7.4.1"', 'RELEASE = "1!7.5.0"'))
+    command = [sys.executable, STAND_IN, tmp_path / "none.cfg", script]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 1 and "This is sPyNNaker 1!7.4.1" in done.stderr
+
+
 def test_a_configured_board_runs_the_script(configuration):
     configuration.write_text(NAMED)
     program, steps = compiled(), []

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import importlib.metadata
 import json
 import multiprocessing
 import multiprocessing.connection
@@ -22,14 +23,19 @@ from lava.utils import loihi
 from stage import Stage, State
 
 HERE = Path(__file__).parent
+# The custom processes and learning rules rest on how this release's simulation computes.
+RELEASE = "0.10.0"
 
 
 def load_network() -> dict[str, Any]:
     with np.load(HERE / "network.npz") as arrays:
-        return json.loads(
-            (HERE / "network.json").read_text(encoding="utf-8"),
-            object_hook=lambda item: arrays[item["array"]] if "array" in item else item,
-        )
+        try:
+            return json.loads(
+                (HERE / "network.json").read_text(encoding="utf-8"),
+                object_hook=lambda item: arrays[item["array"]] if "array" in item else item,
+            )
+        except KeyError:
+            sys.exit("network.npz belongs to another network.json. Deploy the model again.")
 
 
 def abort(status: int, message: str) -> None:
@@ -100,6 +106,11 @@ def main() -> None:
     parser.add_argument("--board", action="store_true", help="run on Loihi, not in simulation")
     parser.add_argument("-o", "--output", type=Path, default=HERE / "recording.npz")
     options, network = parser.parse_args(), load_network()
+    if options.output.exists():
+        sys.exit(f"Cannot save {options.output}: it exists. Use -o FILE.")
+    installed = next((x.version for x in importlib.metadata.distributions(name="lava-nc")), None)
+    if not options.board and installed != RELEASE:
+        sys.exit(f"This needs lava-nc {RELEASE}, and finds {installed or 'none'}. See README.md.")
     if options.board and network["cpu_only"]:
         sys.exit("\n".join(["This network runs on the CPU only.", *network["cpu_only"]]))
     if options.board and not loihi.is_installed():
@@ -123,7 +134,7 @@ def main() -> None:
         if isinstance(error, KeyboardInterrupt):
             abort(130, "Interrupted.")
         abort(1, str(error) if isinstance(error, SystemExit | OSError) else traceback.format_exc())
-    print(f"saved {options.output}")
+    print(f"saved {options.output}, from {'Loihi' if options.board else 'a simulation on the CPU'}")
 
 
 if __name__ == "__main__":

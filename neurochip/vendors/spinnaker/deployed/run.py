@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 import pyNN.spiNNaker as sim
 from spinn_utilities import config_holder as config
+from spynnaker import __version__
 from spynnaker.pyNN.config_setup import setup_configs
 from spynnaker.pyNN.data import SpynnakerDataView
 from spynnaker.pyNN.models.neuron.synapse_dynamics.types import NUMPY_CONNECTORS_DTYPE
 
 FOLDER = Path(__file__).resolve().parent
 ONE = 2**15  # in the chip's fixed point
+# The classes below make up for this release's defects, and would miswire another.
+RELEASE = "1!7.4.1"
 
 
 class CoreToCore(sim.FromListConnector):
@@ -85,10 +88,13 @@ class Dopamine(sim.extra_models.Neuromodulation):
 
 def load_network() -> Any:
     with np.load(FOLDER / "network.npz") as arrays:
-        return json.loads(
-            (FOLDER / "network.json").read_text(encoding="utf-8"),
-            object_hook=lambda item: arrays[item["array"]] if "array" in item else item,
-        )
+        try:
+            return json.loads(
+                (FOLDER / "network.json").read_text(encoding="utf-8"),
+                object_hook=lambda item: arrays[item["array"]] if "array" in item else item,
+            )
+        except KeyError:
+            sys.exit("network.npz belongs to another network.json. Deploy the model again.")
 
 
 def plain(values: dict[str, Any]) -> dict[str, Any]:
@@ -256,6 +262,8 @@ def main() -> None:
     parser.add_argument("--engine", default="board", help="the engine that the recording names")
     parser.add_argument("-o", "--output", type=Path, default=FOLDER / "recording.npz")
     options, network = parser.parse_args(), load_network()
+    if __version__ != RELEASE:
+        sys.exit(f'This is sPyNNaker {__version__}. Run: pip install "sPyNNaker=={RELEASE}"')
     if options.output.exists() or not options.output.parent.is_dir():
         sys.exit(f"Cannot save {options.output}: it exists, or its folder does not. Use -o FILE.")
     if options.require_board and (reason := missing_board()):
