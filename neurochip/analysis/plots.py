@@ -1,5 +1,6 @@
 """Pictures of a trajectory's dynamics. Each `draw_` function fills one Matplotlib axes."""
 
+import colorsys
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -121,5 +122,8 @@ def _longest_held(found: Attractors) -> list[int]:
     return sorted(int(k) for k in np.argsort(-shares, kind="stable")[:_NAMED] if shares[k])
 
 
-def _colour(attractor: Any) -> str:
-    return _COLOURS[attractor % len(_COLOURS)]
+def _colour(attractor: Any) -> Any:
+    if attractor < len(_COLOURS):
+        return _COLOURS[attractor]
+    # The golden ratio never returns to a hue. These are darker or lighter than the first.
+    return colorsys.hls_to_rgb(attractor * 0.618034 % 1, (0.22, 0.7)[attractor % 2], 0.75)

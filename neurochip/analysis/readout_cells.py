@@ -86,7 +86,7 @@ class ReadoutCells:
         return StepCurrent(f"{self.label} teacher", self.label, times, amplitudes)
 
     def decode(
-        self, recording: Recording, times: Values, tau: float = 10.0, segment: int = 0
+        self, recording: Recording, times: Values, tau: float = 10.0, segment: int = -1
     ) -> Array:
         """The value that the pool's spikes stand for, through a filter of `tau` ms."""
         dt, (low, high) = recording.dt, self.span

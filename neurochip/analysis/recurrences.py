@@ -162,7 +162,12 @@ def _threshold(states: Array, rate: float, metric: str, theiler: int) -> float:
     chosen = np.random.default_rng(0).permutation(len(states))[:_SAMPLED_STATES]
     distances = scipy.spatial.distance.pdist(states[chosen], metric)
     apart = distances[scipy.spatial.distance.pdist(chosen[:, None]) >= theiler]
-    found = np.quantile(apart if apart.size else distances, rate, method="lower")
+    apart = apart if apart.size else distances
+    found = np.quantile(apart, rate, method="lower")
+    # Among discrete states many pairs are equally far apart, and could make all of them recur.
+    nearer = apart[apart < found]
+    if nearer.size and np.mean(apart <= found) > 2 * rate:
+        found = nearer.max()
     # Just above it, so that states which are exactly equal recur.
     return float(np.nextafter(found, np.inf))
 

@@ -173,3 +173,12 @@ def test_a_flat_trajectory_and_odd_names_can_be_drawn(tmp_path):
 def test_bad_input_is_named(call, message):
     with pytest.raises(nc.ModelError, match=message):
         call()
+
+
+def test_no_two_attractors_share_a_colour():
+    figure = plot_dynamics({"": analyse(np.repeat(np.eye(14), 15, axis=0))})
+    assert len({bar.get_facecolor() for bar in figure.axes[2].patches}) == 14
+
+
+def test_states_that_are_all_equally_far_apart_recur_only_with_themselves():
+    assert recurrence(np.repeat(np.eye(14), 15, axis=0)).rate == pytest.approx(1 / 14)
