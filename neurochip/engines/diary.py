@@ -10,6 +10,7 @@ import numpy as np
 
 from neurochip.model.arrays import Array
 from neurochip.model.cells import SpikeArray
+from neurochip.model.errors import Refusal
 from neurochip.model.network import Network, Population
 from neurochip.model.stimuli import StepCurrent
 from neurochip.model.timeline import Change, Event, Reset, Run
@@ -31,10 +32,14 @@ class Diary:
         self._ended: list[tuple[list[Entry], int]] = []
         # For each population whose current has been set, the label of that current.
         self.currents: dict[str, str] = {}
+        self._forgotten = False
 
     def end_segment(self, steps: int) -> None:
         self._ended.append((self.entries, steps))
         self.entries = []
+
+    def forget(self) -> None:
+        self.entries, self._ended, self._forgotten = [], [], True
 
     def copy(self) -> "Diary":
         twin = copy.copy(self)
@@ -42,17 +47,11 @@ class Diary:
         twin.currents = dict(self.currents)
         return twin
 
-    def rates(self) -> dict[str, Array]:
-        """For each population, the distinct rates that were set."""
-        rows = defaultdict(list)
-        for entries in [*(entries for entries, _ in self._ended), self.entries]:
-            for _, kind, label, values in entries:
-                if kind == "rate":
-                    rows[label].append(values)
-        return {label: np.unique(own) for label, own in rows.items()}
-
     def network(self, steps: int) -> Network:
         """A network that plays it all, with `steps` steps in the present segment."""
+        if self._forgotten:
+            cause, remedy = "forget() has freed its inputs.", "Take the history before that."
+            raise Refusal("this session has no history", cause, remedy)
         writer = _Writer(self._first, self.currents)
         timeline: list[Event] = []
         for entries, length in [*self._ended, (self.entries, steps)]:

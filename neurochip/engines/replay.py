@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from neurochip.engines.stages import Stages
 from neurochip.engines.stepping import circuits_of
@@ -20,7 +21,7 @@ class Replay:
         self.compiled = stages.compiled(stepped)
         self.circuit = circuits_of(self.compiled)[0]
         self.findings = dict.fromkeys(self.compiled.findings)
-        # The latest run of each segment.
+        # The latest run of each segment. Only the last keeps what it recorded.
         self._runs: dict[int, Recording] = {}
 
     def enter(self, epochs: Sequence[Epoch]) -> None:
@@ -49,6 +50,9 @@ class Replay:
         self.enter(epochs)
         recording = engine.run(self.compiled, Settings(self._threads))
         self.findings |= dict.fromkeys(recording.findings)
+        self._runs = {
+            k: replace(x, segments=()) if x.segments else x for k, x in self._runs.items()
+        }
         self._runs[last.segment] = recording
         if progress:
             progress(recording.segments[-1].stop - start)

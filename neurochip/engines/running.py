@@ -1,6 +1,7 @@
 """A session on the emulator or on `float`, whose state is carried over from change to change."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
@@ -17,6 +18,8 @@ from neurochip.model.sources import mean_rate
 from neurochip.program import Program
 from neurochip.targets.circuit import Circuit, Group, Stepped, findings_in
 
+_FINDINGS_OF_A_KIND, _FEW_FINDINGS = 16, 256
+
 
 class Running:
     def __init__(self, stages: Stages, stepped: Stepped, threads: int | None) -> None:
@@ -30,6 +33,7 @@ class Running:
         self._wanted = stages.scaler.scales
         # The last circuit to be scaled, before quantization.
         self._scaled = self._basis
+        self._thinned = len(self.findings)
 
     def enter(self, epoch: Epoch) -> None:
         """Go on with this epoch's network, from the initial state if it starts a segment."""
@@ -74,6 +78,17 @@ class Running:
     def all_findings(self) -> tuple[Finding, ...]:
         dt = self._player.dt
         return (*self.findings, *(overflow_finding(x, dt) for x in self._player.overflows()))
+
+    def thin_findings(self) -> None:
+        """Each change may bring findings of its own. Of very many, the largest of a kind stay."""
+        if len(self.findings) <= 2 * self._thinned + _FEW_FINDINGS:
+            return
+        kinds = defaultdict(list)
+        for x in sorted(self.findings, key=lambda x: (x.size, x.count), reverse=True):
+            kinds[x.code, x.subject, x.severity].append(x)
+        kept = {x for own in kinds.values() for x in own[:_FINDINGS_OF_A_KIND]}
+        self.findings = dict.fromkeys(x for x in self.findings if x in kept)
+        self._thinned = len(kept)
 
     def copy(self) -> "Running":
         twin = copy.copy(self)

@@ -1,6 +1,7 @@
 """Running a network piece by piece, with inputs and changes that depend on what it does."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -32,6 +33,8 @@ from neurochip.targets.target import Target, load_target
 Level = Literal["current", "rate"]
 # How far beyond the values so far the scales are asked about, so that they are seldom asked.
 _MARGINS = (8.0, 2.0, 1.2, 1.02)
+# `forget` turns rows of rates into findings once there are more than this, since that takes time.
+_RATE_ROWS = 256
 
 
 class Session:
@@ -85,6 +88,7 @@ class Session:
         self._levels: dict[str, Array] = {}
         self._newer: dict[str, Level] = {}
         self._ranges: dict[str, tuple[float, float]] = {}
+        self._rates_set: list[tuple[str, Array]] = []
         # The pieces of this segment, of which `advance` has returned some, and earlier segments.
         self._pieces: list[Segment] = []
         self._returned = self._postponed = 0
@@ -98,6 +102,11 @@ class Session:
     @property
     def program(self) -> Program | None:
         return compiled if isinstance(compiled := self._engine.compiled, Program) else None
+
+    @property
+    def keeps_state(self) -> bool:
+        """Whether the engine can be stepped and read."""
+        return isinstance(self._engine, Running)
 
     @property
     def scales(self) -> Scales:
@@ -241,9 +250,18 @@ class Session:
         return self._diary.network(self.step)
 
     def forget(self) -> None:
-        """Free what has been recorded so far. Counts, findings and the history stay."""
+        """Free what has been recorded so far, and the history. Counts and findings stay.
+
+        An engine that cannot be stepped keeps the history, which it has to run again.
+        """
         self._collect()
         self._pieces, self._returned, self._ended = [], 0, []
+        if isinstance(self._engine, Running):
+            self._diary.forget()
+            if len(self._rates_set) > _RATE_ROWS:
+                self._engine.findings |= dict.fromkeys(self._rate_findings())
+                self._rates_set = []
+            self._engine.thin_findings()
 
     def copy(self) -> "Session":
         """A session that goes on from here with the same bits, apart from this one."""
@@ -271,8 +289,8 @@ class Session:
                 self._engine.simulation.tune(label, row)
             else:
                 self._engine.simulation.hold(self._diary.currents[label], row)
-            self._levels[label], self._newer[label] = row, kind
-            self._diary.entries.append((self.step, kind, label, row))
+            self._newer[label] = kind
+            self._note_level(label, kind, row)
 
     def _set_unchecked(self, part: Population, kind: Level, row: Array) -> None:
         """Set it as any other change is made, and find a range that needs no such check."""
@@ -285,8 +303,7 @@ class Session:
             self._diary.currents[label] = name
         with Uninterrupted():
             self._enter([Change(self._level_part(label, kind, row[None]))])
-            self._levels[label] = row
-            self._diary.entries.append((self.step, kind, label, row))
+            self._note_level(label, kind, row)
         if not isinstance(self._engine, Running):
             return
         span = np.array([min(row.min(), 0), max(row.max(), 0)])
@@ -297,6 +314,12 @@ class Session:
             if self._engine.would_hold(Epoch(network, self._segment, self.step, 0)):
                 self._ranges[label] = float(ends[0]), float(ends[1])
                 return
+
+    def _note_level(self, label: str, kind: Level, row: Array) -> None:
+        self._levels[label] = row
+        self._diary.entries.append((self.step, kind, label, row))
+        if kind == "rate":
+            self._rates_set.append((label, row))
 
     def _level_part(self, label: str, kind: Level, rows: Array) -> Part:
         if kind == "rate":
@@ -372,8 +395,11 @@ class Session:
 
     def _rate_findings(self) -> list[Finding]:
         """How the chip rounds the rates that were set, most of which no stage has seen."""
-        findings = []
-        for label, rates in self._diary.rates().items():
+        findings, rows = [], defaultdict(list)
+        for label, row in self._rates_set:
+            rows[label].append(row)
+        for label, own in rows.items():
+            rates = np.unique(own)
             sources = Population(label, rates.size, Poisson(rates))
             group = self.target.quantizer.poisson(sources, self._network.dt, [0], 1)
             for finding in group.findings:

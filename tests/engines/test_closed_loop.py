@@ -1,6 +1,8 @@
 """Sessions whose inputs arrive while they run."""
 
+import gc
 import signal
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +15,8 @@ from neurochip.engines.emulator.stepper import Stepper
 
 TARGETS = ["spinnaker", "loihi", "loihi2", "generic"]
 STEPS = 60
+# So many rows of rates wait to become findings.
+RATE_ROWS = 256
 # Wide enough for every input below. A session does not play its network's timeline.
 FORESEEN = [
     nc.Change(nc.StepCurrent(f"range {k}", f"cells {k}", [0, 1], [-2, 2])) for k in range(2)
@@ -296,3 +300,44 @@ def test_a_board_is_never_run_twice_over_the_same_time(monkeypatch):
     session.apply(nc.Reset())
     session.advance(5)
     assert [program.network.duration for program in runs] == [10, 5]
+
+
+@pytest.mark.parametrize("rates", [False, True])
+def test_a_loop_that_forgets_does_not_grow(rates):
+    size, rng = 500, np.random.default_rng(0)
+    cell = nc.Rate(output=nc.Clipped(), input_range=(0, 1), pool=1) if rates else nc.CurrExp()
+    kinds = {"cells": cell, "sensors": nc.SpikeArray(), "noise": nc.Poisson(50.0)}
+    session = nc.Session(nc.Network([nc.Population(k, size, x) for k, x in kinds.items()]))
+
+    def held_after(steps):
+        for _ in range(steps):
+            session.set_current("cells", rng.random(size))
+            session.set_rate("noise", 50 * rng.random(size))
+            session.inject("sensors", np.arange(size))
+            session.exchange()
+            session.forget()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    held_after(1)
+    session.set_rate("noise", 1e-4)
+    held_after(RATE_ROWS)
+    tracemalloc.start()
+    try:
+        # Each kind of input, if it were kept, would add a megabyte.
+        assert held_after(RATE_ROWS + 1) < 500_000
+    finally:
+        tracemalloc.stop()
+    assert "vendor-defect" in [x.code for x in session.recording().findings]
+    with pytest.raises(nc.Refusal, match="no history"):
+        session.history()
+
+
+def test_the_findings_of_endless_changes_are_thinned_to_the_largest():
+    session = small(engine="float")
+    for k in range(1, 300):
+        session.apply(nc.Change(nc.Population("sensors", 3, nc.SpikeArray([0], [k / 1000]))))
+        session.exchange()
+        session.forget()
+    sizes = [x.size for x in session.findings if x.code == "time-rounding"]
+    assert len(sizes) < 100 and max(sizes) == pytest.approx(0.999)

@@ -112,8 +112,7 @@ class RateSession(ABC):
         return self._spiking(population, "").read(population, variable or "v")
 
     def recording(self, segments: Sequence[Segment] | None = None) -> Recording:
-        if segments is None:
-            segments = [*self._ended, self._since(self._forgotten)] if self.step else self._ended
+        segments = self._segments() if segments is None else segments
         if self._cells:
             return self._cells.recording(segments)
         return Recording(self.network.dt, self.target.name, "float", tuple(segments))
@@ -124,6 +123,7 @@ class RateSession(ABC):
     def forget(self) -> None:
         self._pieces, self._ended = self._pieces_from(self.step - self._look_back()), []
         self._returned = self._forgotten = self.step
+        self._diary.forget()
 
     def copy(self) -> "RateSession":
         twin = copy.copy(self)
@@ -145,13 +145,14 @@ class RateSession(ABC):
         if not (self._events or self._restarting):
             return
         events, self._events = self._events, []
-        network = self.network.changed(x.part for x in events if isinstance(x, Change))
+        changes = [event.part for event in events if isinstance(event, Change)]
+        network = self.network.changed(changes) if changes else self.network
         assignments = (*self._initial, *(x for x in events if isinstance(x, Assign)))
         self._enter(Epoch(network, self._segment, self.step, 0, assignments))
         self.network, self._restarting = network, False
         self._initial = () if self.step else assignments
         self._diary.entries += [(self.step, "event", "", event) for event in events]
-        for part in (event.part for event in events if isinstance(event, Change)):
+        for part in changes:
             if isinstance(getattr(part, "cell", None), Poisson):
                 self._levels.pop(part.label, None)
 
@@ -176,6 +177,9 @@ class RateSession(ABC):
             self.step = self._pieces[-1].stop if self._pieces else 0
             self._initial = () if self.step else self._initial
         return self._pieces[-1]
+
+    def _segments(self) -> list[Segment]:
+        return [*self._ended, self._since(self._forgotten)] if self.step else self._ended
 
     def _pieces_from(self, step: int) -> list[Segment]:
         first = len(self._pieces) - 1
