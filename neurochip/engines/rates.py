@@ -8,7 +8,8 @@ from neurochip.engines.emulator.interrupts import Interrupted
 from neurochip.engines.table import Compiled
 from neurochip.model.findings import LOSSES
 from neurochip.model.recording import Recording, Segment, join
-from neurochip.rates.decoding import decode
+from neurochip.rates.codings import require_measured
+from neurochip.rates.decoding import decode, saturated
 from neurochip.rates.lowering import lower
 from neurochip.rates.simulation import RateSimulation
 from neurochip.rates.written import Written
@@ -23,10 +24,13 @@ def run_as_cells(compiled: Compiled, play: Play) -> Recording:
     if isinstance(compiled, Written):
         compiled = discretize(lower(compiled.network, compiled.target), compiled.target, LOSSES)
     try:
-        return decode(play(compiled), compiled.network)
+        recording = decode(play(compiled), compiled.network)
     except Interrupted as stopped:
         stopped.recording = decode(stopped.recording, compiled.network)
         raise
+    if lowering := compiled.network.lowering:
+        require_measured(compiled.network, saturated(recording.segments, lowering.codings))
+    return recording
 
 
 def run_as_written(model: Written, play: Play, progress: Callable[[int], None] | None) -> Recording:

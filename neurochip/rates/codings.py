@@ -1,12 +1,12 @@
 """Choosing each rate population's pool, ranges and resolution, over all of the known timeline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from neurochip.model.arrays import Array
-from neurochip.model.errors import ModelError
+from neurochip.model.errors import ModelError, Refusal
 from neurochip.model.network import Epoch, Network
 from neurochip.model.outputs import Output
 from neurochip.model.rates import Coding, Rate
@@ -68,19 +68,38 @@ def _usual_pool(network: Network, label: str) -> int:
     return pool
 
 
+def measured_time(network: Network) -> float:
+    """In ms, for how long the outputs that have open ends are followed in float."""
+    if network.duration:
+        return network.duration
+    currents = network.epochs()[-1].network.currents
+    changes = [np.max(getattr(x, "times", getattr(x, "start", 0)), initial=0) for x in currents]
+    return float(np.ceil((max(changes, default=0) + _MEASURED_MS) / network.dt) * network.dt)
+
+
+def require_measured(lowered: Network, saturated: Iterable[str]) -> None:
+    """An open end that a run reaches after the time that it was chosen for is a wrong guess."""
+    assert lowered.lowering
+    original = lowered.lowering.original
+    if lowered.duration <= (measured := measured_time(original)) + original.dt / 2:
+        return
+    for part in map(original.epochs()[-1].network.population, saturated):
+        if isinstance(part.cell, Rate) and None in part.cell.output.ends:
+            raise Refusal(
+                f"the output of {part} has outgrown its cells",
+                f"Their range was chosen for {measured:g} ms, and it ran {lowered.duration:g} ms.",
+                "Put the whole run in the timeline, or give ends, as in Rectified(high=4.0).",
+                part.origin,
+            )
+
+
 def _measured_outputs(network: Network) -> dict[str, tuple[float, float]]:
     """The least and the most output in float, if any function leaves an end to the compiler."""
     last = network.epochs()[-1].network
     unbounded = [part for part, cell in rate_populations(last) if None in cell.output.ends]
     if not unbounded:
         return {}
-    changes = [
-        np.max(getattr(x, "times", getattr(x, "start", 0)), initial=0) for x in last.currents
-    ]
-    whole = (
-        network.duration or np.ceil((max(changes, default=0) + _MEASURED_MS) / last.dt) * last.dt
-    )
-    epochs = network.lasting(whole).epochs()
+    epochs = network.lasting(measured_time(network)).epochs()
     simulation, found = RateSimulation(epochs[0]), dict[str, tuple[float, float]]()
     for epoch in epochs:
         silent = [replace(part, record=()) for part, _ in rate_populations(epoch.network)]

@@ -1,6 +1,7 @@
 """The values of rate units, from the spikes of their pools."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -57,20 +58,28 @@ def decode(recording: Recording, network: Network) -> Recording:
         return recording
     last = network.epochs()[-1].network
     segments = tuple(decoded_segment(segment, last) for segment in recording.segments)
-    findings = (*recording.findings, *_saturation(segments, network.lowering.codings))
+    codings = network.lowering.codings
+    findings = (*recording.findings, *saturation(saturated(segments, codings), codings))
     return replace(recording, segments=segments, findings=tuple(dict.fromkeys(findings)))
 
 
-def _saturation(segments: Sequence[Segment], codings: Mapping[str, Coding]) -> Iterator[Finding]:
-    for label, coding in codings.items():
-        shares = [x.traces[label]["y"].raw for x in segments if label in x.spikes]
-        if coding.clips and shares:
-            count = sum(int(np.sum((x == 1) | (x == 0) & (coding.low < 0))) for x in shares)
-            if count:
-                message = (
-                    f"In {count:,} samples an output is at an end of what its cells represent, "
-                    f"{coding.low:.3g} to {coding.high:.3g}, where float may go further."
-                )
-                remedy = "Give its output function wider ends, as in Rectified(high=4.0)."
-                subject = f"population {label!r}"
-                yield Finding("saturation", "run", subject, message, count, 0.0, remedy, "warning")
+def saturated(segments: Iterable[Segment], codings: Mapping[str, Coding]) -> Counter[str]:
+    """For each population, the decoded samples at an end beyond which float may go."""
+    counts = Counter[str]()
+    for segment in segments:
+        for label, coding in codings.items():
+            if coding.clips and label in segment.spikes:
+                share = segment.traces[label]["y"].raw
+                counts[label] += int(np.sum((share == 1) | (share == 0) & (coding.low < 0)))
+    return +counts
+
+
+def saturation(counts: Mapping[str, int], codings: Mapping[str, Coding]) -> Iterator[Finding]:
+    remedy = "Give its output function wider ends, as in Rectified(high=4.0)."
+    for label, count in counts.items():
+        message = (
+            f"In {count:,} samples an output is at an end of what its cells represent, "
+            f"{codings[label].low:.3g} to {codings[label].high:.3g}, where float may go further."
+        )
+        subject = f"population {label!r}"
+        yield Finding("saturation", "run", subject, message, count, 0.0, remedy, "warning")

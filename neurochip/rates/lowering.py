@@ -115,6 +115,11 @@ class Lowerer:
         pools, (low, high) = self._pools[input_label(label)], self.codings[label].input_range
         return float(pools.unit[0] / pools.layer.resolution / (high - low))
 
+    def excess(self, label: str, current: Array, step: int) -> Array:
+        """Each unit's u less its threshold, from its cells' synaptic currents."""
+        pools = self._pools[label]
+        return pools.state(current, step) - pools.layer.threshold
+
     def _built(self, network: Network) -> Iterable[Part]:
         memo, target, dt = self._memo, self.target, network.dt
         layers, links = layers_of(network, self.codings)

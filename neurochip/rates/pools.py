@@ -54,6 +54,12 @@ class Pools:
         state = np.repeat(layer.each(u), layer.pool) - self.offsets[:, (step - 1) % clock.PERIOD]
         return state / layer.resolution * np.repeat(self.unit, layer.pool)
 
+    def state(self, current: Array, step: int) -> Array:
+        """The inverse of `current`, as each pool's mean."""
+        layer = self.layer
+        state = current / np.repeat(self.unit, layer.pool) * layer.resolution
+        return (state + self.offsets[:, (step - 1) % clock.PERIOD]).reshape(-1, layer.pool).mean(1)
+
 
 def _cell(share: Values, i_offset: Values = 0.0) -> DiscreteLIF:
     return DiscreteLIF(du=share, dv=1.0, v_thresh=_THRESHOLD, i_offset=i_offset)

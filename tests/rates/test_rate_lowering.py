@@ -162,3 +162,12 @@ def test_units_without_memory_pass_their_initial_values_on(target):
     written, chip = both(nc.Network([units], [ring], timeline=events), "a", target, pool=2)
     assert written[1].tolist() == [0, 1, 1, 0, 1]
     np.testing.assert_array_equal(chip[1:], written[1:])
+
+
+def test_a_run_that_outgrows_the_measured_range_is_refused():
+    units = nc.Population("a", 1, nc.Rate(tau=10.0, bias=0.1))
+    loop = nc.Projection("a", "a", nc.Matrix([[1.0]]))
+    ramp = nc.Network([units], [loop], timeline=[nc.Run(100.0)])
+    with pytest.raises(nc.Refusal, match="chosen for 100 ms"):
+        nc.run(nc.compile(ramp), 300.0)
+    assert nc.run(ramp.lasting(300.0)).trace("a", "y").values[-1] == pytest.approx(3, rel=0.1)

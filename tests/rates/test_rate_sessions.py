@@ -87,3 +87,27 @@ def test_injected_spikes_reach_the_units(side):
     assert session.read("a") == pytest.approx([0, 0.8], abs=0.07)
     again = nc.run(session.history(), **side).trace("a", "y").values[-1]
     np.testing.assert_allclose(again, session.read("a"))
+
+
+@pytest.mark.parametrize("target", ["spinnaker", "loihi2", "generic"])
+@pytest.mark.parametrize(("output", "sign"), [(nc.Rectified(), 1), (nc.Linear(), -1)])
+def test_an_output_that_outgrows_an_open_end_is_refused(output, sign, target):
+    units = nc.Population("a", 2, nc.Rate(tau=10.0, threshold=0.5 * sign, output=output))
+    session = nc.Session(nc.Network([units]), target=target)
+    session.set_current("a", 1.5 * sign)
+    assert settled(session, "a") == pytest.approx([sign, sign], abs=0.03)
+    session.set_current("a", 2.5 * sign, neurons=1)
+    with pytest.raises(nc.Refusal, match=r"outgrown its cells.*\s+It is -?(2|1\.[7-9]\d?|2\.0\d) "):
+        settled(session, "a")
+
+
+def test_saturation_is_remembered_when_the_history_is_forgotten():
+    units = nc.Population("a", 1, nc.Rate(tau=10.0, output=nc.Rectified(2.0)))
+    session = nc.Session(nc.Network([units]))
+    for current in (3.0, 0.0):
+        session.set_current("a", current)
+        session.advance(100.0)
+        session.forget()
+    assert "saturation" in [x.code for x in session.recording().findings]
+    with pytest.raises(nc.Refusal, match="no history"):
+        session.history()

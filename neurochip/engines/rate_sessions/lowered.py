@@ -1,5 +1,6 @@
 """A session on rate populations as pools of cells."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,10 +17,13 @@ from neurochip.model.recording import Recording, Segment, cut, join
 from neurochip.model.timeline import Change, Run
 from neurochip.rates.codings import codings_for, current_range, rounded_up
 from neurochip.rates.connections import rate_populations
-from neurochip.rates.decoding import counted, decode, decoded_segment
+from neurochip.rates.decoding import counted, decoded_segment, saturated, saturation
 from neurochip.rates.layers import initial_output, input_label
 from neurochip.rates.lowering import Lowerer, with_initial_values
 from neurochip.rates.written import spiking_epoch
+
+# The share of its range by which a state may pass an end, as the ripple of spikes makes it do.
+_RIPPLE = 0.1
 
 
 class LoweredSession(RateSession):
@@ -43,10 +47,21 @@ class LoweredSession(RateSession):
         timeline = network_of([*map(spiking_epoch, epochs)]).timeline
         cells = replace(self._lowered, timeline=timeline, lowering=None)
         self._cells = Session(cells, target=self.target, **options)
+        # The samples at an end of their range that have been forgotten.
+        self._saturated = Counter[str]()
 
     def recording(self, segments: Sequence[Segment] | None = None) -> Recording:
-        recording = super().recording(segments)
-        return replace(recording, findings=decode(recording, self._lowered).findings)
+        recording, codings = super().recording(segments), self._lowerer.codings
+        counts = saturated(recording.segments, codings)
+        counts += self._saturated if segments is None else Counter()
+        findings = dict.fromkeys((*recording.findings, *saturation(counts, codings)))
+        return replace(recording, findings=tuple(findings))
+
+    def forget(self) -> None:
+        codings = self._lowerer.codings
+        if any(coding.clips for coding in codings.values()):
+            self._saturated += saturated(self._segments(), codings)
+        super().forget()
 
     def history(self) -> Network:
         """Its populations state the choices that were made for them, so it gives the same bits."""
@@ -101,6 +116,29 @@ class LoweredSession(RateSession):
         if any(coding.input_range):
             current = np.repeat(row * self._lowerer.input_gain(label), coding.pool)
             self._cells.set_current(input_label(label), current)
+
+    def _take(self, duration: float, progress: Progress) -> Segment:
+        piece = super()._take(duration, progress)
+        if piece.stop > piece.start and self._cells.keeps_state:
+            for part, cell in rate_populations(self.network):
+                if None in cell.output.ends:
+                    self._require_in_range(part, cell)
+        return piece
+
+    def _require_in_range(self, part: Population, cell: Rate) -> None:
+        """An end that the model leaves open was chosen before the session's inputs were known."""
+        coding, (low, high) = self._lowerer.codings[part.label], cell.output.ends
+        current, room = self._cells.read(part.label, "u"), _RIPPLE * (coding.high - coding.low)
+        y = cell.output(self._lowerer.excess(part.label, current, self.step))
+        above = high is None and y.max() > coding.high + room
+        if above or (low is None and y.min() < coding.low - room):
+            raise Refusal(
+                f"the output of {part} has outgrown its cells",
+                f"It is {y.max() if above else y.min():.3g} at step {self.step}, and they stand "
+                f"for {coding.low:.3g} to {coding.high:.3g}.",
+                "Give its output function the ends that it needs, as in Rectified(high=4.0).",
+                part.origin,
+            )
 
     def _run(self, steps: int, progress: Progress) -> Segment:
         piece = self._cells.advance(steps * self.network.dt, progress)
