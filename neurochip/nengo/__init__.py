@@ -4,7 +4,7 @@ import importlib
 from pathlib import Path
 from typing import Any
 
-from neurochip.model.errors import Refusal
+from neurochip.model.errors import Refusal, installing
 from neurochip.model.frameworks import imported_modules, is_network_of
 
 _HOME = {"Simulator": "simulator", "from_nengo": "simulator", "compare": "comparing"}
@@ -32,7 +32,7 @@ def require_nengo() -> None:
     try:
         importlib.import_module("nengo")
     except ImportError:
-        remedy = 'Install it with `pip install "neurochip[nengo]"`.'
+        remedy = installing("nengo")
         raise Refusal("cannot run a Nengo model", "Nengo is not installed.", remedy) from None
 
 

@@ -114,6 +114,12 @@ def _cell_findings(reader: Reader) -> list[Finding]:
         "highest rates, and decoders are solved on their own curves."
     )
     findings = [Finding("nengo-cells", "import", "the ensembles", message, count)]
+    if added := [each.tuning.smoothing for each in placed.values() if each.tuning.smoothing]:
+        message = (
+            f"{len(added)} ensembles are mostly silent at rest, and get {added[0]:g} ms more on "
+            "their synapses against noise. A loop through them is that much slower at each."
+        )
+        findings.append(Finding("slower-synapses", "import", "the ensembles", message, len(added)))
     if count := sum(x.n_neurons for x in placed if not x.neuron_type.spiking):
         message = f"{count} rate neurons run as spiking ones, so their signals carry spike noise."
         remedy = "Filter what they send."

@@ -114,10 +114,14 @@ class Tuning:
     dt: float
 
     @property
+    def smoothing(self) -> float:
+        """What its synapses get beyond those written."""
+        return _SMOOTHING if np.mean(self.bias > 1) < _MOSTLY_SILENT else 0.0
+
+    @property
     def lag(self) -> float:
         membrane = min(float(self.tau_m.mean()), _MEMBRANES[-1][1])
-        gating = np.mean(self.bias > 1) < _MOSTLY_SILENT
-        return (_LATENESS * membrane - _LEAD - gating * _SMOOTHING) / self.dt - 0.5
+        return (_LATENESS * membrane - _LEAD - self.smoothing) / self.dt - 0.5
 
     def rates(self, current: Array, noise: float) -> Array:
         """In Hz, where the current has the deviation `noise`.

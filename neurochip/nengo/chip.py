@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from neurochip.engines import Session
-from neurochip.engines.table import engine_named
 from neurochip.model.arrays import Array
 from neurochip.model.cells import SpikeArray
+from neurochip.model.errors import Refusal
 from neurochip.model.network import Network, Population
 from neurochip.model.timeline import Change, Event, Reset, Run
 from neurochip.nengo.graph import joined
@@ -18,6 +18,8 @@ from neurochip.nengo.inputs import LABEL
 
 # Listing spikes costs about as much as injecting them for this many steps.
 _STEPS_WORTH_LISTING = 200
+# The most that the history takes by default, and what an entry takes besides its spikes.
+_HISTORY_BYTES, _ENTRY_BYTES = 1 << 26, 400
 
 
 def _listed(network: Network, steps: Array, channels: Array) -> Population:
@@ -25,23 +27,33 @@ def _listed(network: Network, steps: Array, channels: Array) -> Population:
 
 
 class Sent:
-    """The input spikes of each stretch between resets."""
+    """The input spikes of each stretch between resets. Beyond `room` bytes, all are dropped."""
 
-    def __init__(self, network: Network) -> None:
-        self._network, self._steps = network, [0]
+    def __init__(self, network: Network, room: float = np.inf) -> None:
+        self._network, self._steps, self._room = network, [0], room
         self._spikes: list[list[tuple[int, Array, Array]]] = [[]]
 
     def add(self, count: int, steps: Array, channels: Array) -> None:
         if steps.size:
             self._spikes[-1].append((self._steps[-1], steps, channels))
+            self._spend(steps.nbytes + channels.nbytes)
         self._steps[-1] += count
 
     def reset(self) -> None:
         if self._steps[-1]:
             self._steps.append(0)
             self._spikes.append([])
+            self._spend(0)
+
+    def _spend(self, size: int) -> None:
+        self._room -= size + _ENTRY_BYTES
+        if self._room < 0:
+            self._steps, self._spikes = [0], [[]]
 
     def network(self) -> Network:
+        if self._room < 0:
+            cause = f"Its input passed {_HISTORY_BYTES >> 20} MB, and was freed."
+            raise Refusal("this simulator has no history", cause, "Make it with keep=True.")
         network, timeline = self._network, list[Event]()
         for count, spikes in zip(self._steps, self._spikes, strict=True):
             parts = []
@@ -57,11 +69,11 @@ class Sent:
 
 
 class Chip:
-    """`keep` holds on to the session's recording, which a long run would rather free."""
+    """`keep` holds on to the recording and all input, which a long run would rather free."""
 
     def __init__(self, network: Network, keep: bool = False, **options: Any) -> None:
-        self._network, self._keep, self.sent = network, keep, Sent(network)
-        self._steps_alone = engine_named(options.get("engine", "emulator")).module == "stepping"
+        self._network, self._keep = network, keep
+        self.sent = Sent(network, np.inf if keep else _HISTORY_BYTES)
         self.session = Session(network, **options) if network.populations else None
         self.progress: Callable[[int], None] | None = None
         self.step, self._has_list = 0, False
@@ -82,7 +94,7 @@ class Chip:
                 session.forget()
             return fired
         left = count
-        if channels.size and self._steps_alone and count < _STEPS_WORTH_LISTING:
+        if channels.size and session.keeps_state and count < _STEPS_WORTH_LISTING:
             for own in np.split(channels, steps.searchsorted(np.arange(1, count))):
                 session.inject(LABEL, own)
                 session.exchange()
@@ -106,4 +118,6 @@ class Chip:
             self.session.apply(Reset())
             if self._has_list:
                 self.session.apply(Change(self._network.population(LABEL)))
+            if not self._keep:
+                self.session.forget()
         self.step, self._has_list = 0, False

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import nengo
+import numpy as np
 from nengo.builder import Model
 from nengo.builder.network import seed_network
 from nengo.builder.processes import SimProcess
@@ -13,8 +14,9 @@ from neurochip.model.arrays import Array
 from neurochip.model.errors import ModelError
 from neurochip.model.timeline import Run
 from neurochip.nengo.placing import name_of
-from neurochip.nengo.report import Signal, SignalComparison
-from neurochip.nengo.simulator import BUILDING, Simulator
+from neurochip.nengo.report import SignalComparison
+from neurochip.nengo.signals import Signal
+from neurochip.nengo.simulator import BUILDING, Quiet
 from neurochip.nengo.units import process_rng
 from neurochip.targets.target import Target, load_target
 
@@ -33,14 +35,23 @@ def compare(
 ) -> SignalComparison:
     """Run a network for `duration` ms in Nengo, as the chip's cells in float, and on the chip.
 
-    See `judge` for the options. A node that keeps state of its own must start anew at `t == dt`,
-    unless `network` is a function, which then builds the network for each rung.
+    See `judge` for the options. `network` may be a function, which builds it anew for each rung.
     """
     steps, built = Run(duration).steps(dt), network if callable(network) else lambda: network
+    repeatable = callable(network)
 
-    def rerun(make: Callable[..., Any]) -> Any:
+    def run(make: Callable[..., Any]) -> Any:
         with make(built(), {"dt": dt / 1000}, {}) as simulator:
             simulator.run_steps(steps)
+        return simulator
+
+    def rerun(make: Callable[..., Any]) -> Any:
+        nonlocal repeatable
+        random_state, simulator = np.random.get_state(), run(make)
+        if not repeatable and any(callable(node.output) for node in network.all_nodes):
+            np.random.set_state(random_state)  # noise from NumPy's own generator is no state
+            _require_alike(simulator, run(make))
+            repeatable = True
         return simulator
 
     name = getattr(built(), "label", None) or "nengo"
@@ -83,7 +94,7 @@ def judge(
             model, seed = _seeded(network, settings)
             chosen = {key: own[key] for key in BUILDING if key in own} | options
             chosen |= {"engine": engine, "target": chip}
-            return Simulator(network, seed=seed, model=model, progress_bar=False, **chosen)
+            return Quiet(network, seed=seed, model=model, progress_bar=False, **chosen)
 
         return make
 
@@ -107,6 +118,16 @@ def judge(
         judged.append(Signal(title, times, smooth[2], smooth[1], smooth[0], smooth[3:], discard))
     program = simulator.session.program if simulator.session else None
     return SignalComparison(name, chip, tuple(judged), simulator.findings, program)
+
+
+def _require_alike(first: Any, second: Any) -> None:
+    for probe in filter(_is_decoded, first.model.probes):
+        if not np.array_equal(first.data[probe], second.data[probe]):
+            raise ModelError(
+                f"{_title(probe)} differs between two runs of one network",
+                "A node keeps state of its own, so each rung would start elsewhere.",
+                "Give a function that builds the network.",
+            )
 
 
 def _is_decoded(probe: Any) -> bool:

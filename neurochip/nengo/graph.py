@@ -119,14 +119,11 @@ class Graph:
 
     def link(self, rows: Array, columns: Array, matrix: Any = 1.0, synapse: Any = None) -> None:
         """A `matrix` of fewer than two dimensions is a diagonal."""
-        if sparse.issparse(matrix):
-            listed = matrix.tocoo()
-            entry = rows[listed.row], columns[listed.col], listed.data
-        elif np.ndim(matrix) < 2:
+        if not sparse.issparse(matrix) and np.ndim(matrix) < 2:
             entry = rows, columns, np.broadcast_to(np.asarray(matrix, float), rows.shape)
         else:
-            row, column = np.nonzero(matrix)
-            entry = rows[row], columns[column], matrix[row, column]
+            row, column, values = entries_of(matrix)
+            entry = rows[row], columns[column], values
         self._links.setdefault(() if synapse is None else (synapse,), []).append(entry)
 
     def folded(self) -> Links:

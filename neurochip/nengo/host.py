@@ -1,7 +1,7 @@
 """The host's part of a model: nodes, functions, the values sent to the chip, and probes."""
 
 import graphlib
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -72,7 +72,10 @@ class Plan:
             order = _order(keys, graph.adjacency(keys, [links[()]] if () in links else []))
         if order is None:
             raise BuildError("A loop of nodes has no synapse, so it has no order to run in.")
-        self.early, self.late = ([k for k in order if (k in late) == one] for one in (False, True))
+        # Nodes without input may share state, so the host cannot finish one before the next.
+        self.sources = [] if self.stepwise else [k for k in order if not graph.rows[k].size]
+        self.early = [k for k in order if k not in late and k not in self.sources]
+        self.late = [k for k in order if k in late]
 
     def findings(self) -> list[Finding]:
         findings = []
@@ -121,13 +124,14 @@ class Host:
         plan = self.plan
         if not plan.stepwise:
             self._values = np.zeros((steps, plan.width))
+        self._compute(plan.sources, steps)
         for key in plan.early:
-            self._compute(key, steps)
+            self._compute([key], steps)
         self.sent = self.coder.spikes(self._sum("ports", steps, self.coder.quanta.size, True))
         if chip:
             self._decode(chip(steps, *self.sent), steps)
             for key in plan.late:
-                self._compute(key, steps)
+                self._compute([key], steps)
         for term in self._deferred:
             term.push(self._values)
         self.step += steps
@@ -141,24 +145,30 @@ class Host:
             total += term.filters[-1].last if waits else term.push(self._values, ahead)
         return total
 
-    def _compute(self, key: Hashable, steps: int) -> None:
-        graph, step, dt = self.plan.graph, self._steps[key], self.plan.dt
-        unit, result = graph.units[key], self._values[:, self.plan.columns[key]]
-        if unit.constant:
-            result[:] = step(0.0, result)
-            return
-        given, wanted = self._sum(key, steps, graph.rows[key].size), result.size > 0
-        for k in range(steps):
-            value = step(time := (self.step + k + 1) * dt, given[k])
-            try:
-                if wanted:
-                    result[k] = value
-            except (TypeError, ValueError):
-                result[k] = _flattened(unit, value, time, result.shape[1])
-        if wanted and not np.isfinite(result).all():
-            first = int(np.isfinite(result).all(axis=1).argmin())
-            value, result[:] = result[first].copy(), 0
-            raise faulty(unit, value, (self.step + first + 1) * dt)
+    def _compute(self, keys: Sequence[Hashable], steps: int) -> None:
+        """These units take turns in each step. None of them feeds another."""
+        graph, dt, work = self.plan.graph, self.plan.dt, []
+        for key in keys:
+            unit, step = graph.units[key], self._steps[key]
+            result = self._values[:, self.plan.columns[key]]
+            if unit.constant:
+                result[:] = step(0.0, result)
+            else:
+                work.append((unit, step, self._sum(key, steps, graph.rows[key].size), result))
+        for k in range(steps if work else 0):
+            time = (self.step + k + 1) * dt
+            for unit, step, given, result in work:
+                value = step(time, given[k])
+                try:
+                    if result.size:
+                        result[k] = value
+                except (TypeError, ValueError):
+                    result[k] = _flattened(unit, value, time, result.shape[1])
+        for unit, _, _, result in work:
+            if result.size and not np.isfinite(result).all():
+                first = int(np.isfinite(result).all(axis=1).argmin())
+                value, result[:] = result[first].copy(), 0
+                raise faulty(unit, value, (self.step + first + 1) * dt)
 
     def _decode(self, fired: Fired, steps: int) -> None:
         for label, (columns, decoders) in self.plan.decoders.items():

@@ -1,7 +1,6 @@
 """The result of comparing decoded signals: its verdict, its table and its page."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any
@@ -10,50 +9,14 @@ import numpy as np
 
 from neurochip import __version__
 from neurochip.analysis import drawing
-from neurochip.model.arrays import Array
 from neurochip.model.files import atomic_write
 from neurochip.model.findings import Finding
+from neurochip.nengo.signals import Signal
 from neurochip.program import Program
 from neurochip.targets.target import Target
 
-# A signal may differ by this share of its own size, or so many times what other neurons change.
-FLOOR, SPREADS = 0.1, 2.0
 _COLUMNS = ("Signal", "Size", "Cells", "Rounding", "Overall", "Tolerance", "")
 _DRAWN, _LINES, _POINTS, _FINDINGS = 8, 4, 4000, 40
-
-
-@dataclass(frozen=True, eq=False)
-class Signal:
-    """One probe on each rung, smoothed. `others` are from Nengo with other neurons."""
-
-    name: str
-    times: Array
-    nengo: Array
-    floats: Array
-    chip: Array
-    others: Sequence[Array]
-    discard: float
-
-    def _rms(self, values: Array) -> float:
-        return float(np.sqrt(np.mean(values[self.times > self.discard] ** 2)))
-
-    @property
-    def figures(self) -> dict[str, float]:
-        """RMS over time and dimensions: the signal, each rung's difference, and what is allowed."""
-        size = self._rms(self.nengo)
-        spread = max((self._rms(other - self.nengo) for other in self.others), default=0.0)
-        return {
-            "size": size,
-            "cells": self._rms(self.floats - self.nengo),
-            "rounding": self._rms(self.chip - self.floats),
-            "overall": self._rms(self.chip - self.nengo),
-            "tolerance": max(FLOOR * size, SPREADS * spread, 1e-9),
-        }
-
-    @property
-    def cost(self) -> float:
-        figures = self.figures
-        return figures["overall"] / figures["tolerance"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,12 +40,29 @@ class SignalComparison:
                 f"Every probed signal of {self.name} is 0, in Nengo and on {self.target.name}, "
                 "which shows little. Run longer, or probe more."
             )
-        cause = "the chip's cells and synapses" if figures["cells"] >= figures["rounding"] else ""
-        return (
-            f"{self.name} on {self.target.name} {'agrees with' if self.passed else 'departs from'} "
-            f"Nengo. The largest difference is in {worst.name}: {figures['overall']:.3g} RMS, "
-            f"where {figures['tolerance']:.3g} is allowed."
-        ) + ("" if self.passed else f" Most of it is due to {cause or 'rounding'}.")
+        word = "agrees with" if self.passed else "departs from"
+        verdict = f"{self.name} on {self.target.name} {word} Nengo. "
+        if (pace := worst.pace) and worst.off_pace == worst.cost:
+            verdict += (
+                f"In {worst.name} it runs {abs(pace['pace']):.0%} "
+                f"{'faster' if pace['pace'] > 0 else 'slower'}, where {pace['pace_tolerance']:.0%} "
+                f"is allowed. At one pace the two would differ by {pace['retimed']:.3g} RMS."
+            )
+        else:
+            verdict += (
+                f"The largest difference is in {worst.name}: {figures['overall']:.3g} RMS, "
+                f"where {figures['tolerance']:.3g} is allowed."
+            )
+        if not self.passed:
+            cells = figures["cells"] >= figures["rounding"]
+            cause = "the chip's cells and synapses" if cells else "rounding"
+            return f"{verdict} Most of it is due to {cause}."
+        if loose := sum(signal.loose and not signal.pace for signal in self.signals):
+            verdict += (
+                f" Nengo's own runs differ so much in {loose} of {len(self.signals)} signals that "
+                "a flat line would pass too, which shows little."
+            )
+        return verdict
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -91,14 +71,15 @@ class SignalComparison:
             "reference": "nengo",
             "passed": self.passed,
             "verdict": self.verdict,
-            "signals": [{"name": x.name, **x.figures, "passed": x.cost <= 1} for x in self.signals],
+            "signals": [
+                {"name": x.name, **x.figures, **x.pace, "passed": x.cost <= 1} for x in self.signals
+            ],
             "findings": [finding.to_dict() for finding in self.findings],
         }
 
     def _rows(self) -> list[list[str]]:
         return [
-            [x.name, *(f"{one:.3g}" for one in x.figures.values()), "FAILED" * (x.cost > 1)]
-            for x in self.signals
+            [x.name, *(f"{one:.3g}" for one in x.figures.values()), _mark(x)] for x in self.signals
         ]
 
     def __rich__(self) -> Any:
@@ -132,6 +113,10 @@ class SignalComparison:
         )
         with atomic_write(path) as file:
             file.write(page.encode(errors="replace"))
+
+
+def _mark(signal: Signal) -> str:
+    return "FAILED by its pace" if signal.off_pace > 1 else "FAILED" * (signal.cost > 1)
 
 
 def _figure(signal: Signal) -> Any:

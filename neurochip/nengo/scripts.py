@@ -14,7 +14,7 @@ from neurochip.model.errors import ModelError, Refusal
 from neurochip.model.network import Network
 from neurochip.model.recording import Recording
 from neurochip.model.timeline import Run
-from neurochip.nengo.simulator import BUILDING, Simulator
+from neurochip.nengo.simulator import BUILDING, Quiet, Simulator
 from neurochip.pynn.playback import Staging
 from neurochip.pynn.scripts import Captured, Prints, execute, in_use
 
@@ -76,7 +76,7 @@ def play(path: Path, arguments: Sequence[str], staging: Staging, prints: Prints)
         if options.pop("approximate", None):
             raise ModelError(f"{path} takes no approximation", "", "Leave that out.")
         owns.append(own)
-        return Simulator(network, **settings, **building, keep=True, **options)
+        return Quiet(network, **settings, **building, keep=True, **options)
 
     captured = []
     for simulator, own in zip(

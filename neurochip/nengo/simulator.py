@@ -59,7 +59,7 @@ class Simulator:
 
     `options` are those of `neurochip.Session`, such as `engine`, `allow` and `threads`. `relays`
     forces or forbids relay cells. Cells that are not `refractory` are stock ones in Lava.
-    `optimize` is Nengo's, and has no effect.
+    `keep` holds on to every spike, however long the run. `optimize` is Nengo's, and has no effect.
     """
 
     def __init__(
@@ -74,6 +74,7 @@ class Simulator:
         target: str | Target = "spinnaker",
         relays: bool | None = None,
         refractory: bool = True,
+        keep: bool = False,
         **options: Any,
     ) -> None:
         self.model = _empty_model(network, dt) if model is None else model
@@ -84,7 +85,8 @@ class Simulator:
         tuning = options.pop("tuning", None)
 
         def loaded(made: Network) -> Chip:
-            return Chip(replace(made, tuning=tuning or made.tuning), target=self.target, **options)
+            tuned = replace(made, tuning=tuning or made.tuning)
+            return Chip(tuned, keep, target=self.target, **options)
 
         self._built, self._chip = build(
             network, self.model, self.target, loaded, relays, refractory
@@ -92,6 +94,7 @@ class Simulator:
         self._probed: dict[Any, list[Array]] = {probe: [] for probe in self.model.probes}
         self.data = Data(self.model.params, self._probed)
         self._clipped: dict[str, int] = {}
+        self._shown: set[tuple[str, str]] = set()
         self.seed = _seed_of(network, seed)
         self._start()
 
@@ -142,6 +145,7 @@ class Simulator:
 
     def close(self) -> None:
         self.closed = True
+        self._show_findings()
 
     def clear_probes(self) -> None:
         for pieces in self._probed.values():
@@ -169,6 +173,7 @@ class Simulator:
         if not (steps := int(np.round(float(time_in_seconds) / self.dt))):
             warnings.warn(f"{time_in_seconds} s results in running for 0 timesteps.", stacklevel=2)
         self.run_steps(steps, progress_bar)
+        self._show_findings()
 
     def step(self) -> None:
         self.run_steps(1)
@@ -200,7 +205,8 @@ class Simulator:
             for probe, values in rows.items():
                 if probe.sample_every is not None:
                     values = values[self._due(np.arange(count) + start + 1, probe.sample_every)]
-                self._probed[probe].append(values)
+                if len(values):
+                    self._probed[probe].append(values)
 
     def _block(self, left: int) -> int:
         """As far as the host can work ahead, which is never past a reading of the chip's state."""
@@ -222,6 +228,14 @@ class Simulator:
     def _due(self, steps: Any, every: float | None) -> Any:
         return steps % (1 if every is None else every / self.dt) < 1
 
+    def _show_findings(self) -> None:
+        """A script written for Nengo does not look at `findings`. Rounding is left to those."""
+        for finding in self.findings:
+            grave = finding.severity != "note" and finding.stage in ("import", "run")
+            if grave and (finding.code, finding.subject) not in self._shown:
+                self._shown.add((finding.code, finding.subject))
+                warnings.warn(str(finding), stacklevel=3)
+
     def _start(self) -> None:
         self._host, self._filters = Host(self._built.plan, self.seed), dict[Any, Filter]()
         self.clear_probes()
@@ -229,6 +243,13 @@ class Simulator:
     def _require_open(self, action: str) -> None:
         if self.closed:
             raise SimulatorClosed(f"Cannot {action} a Simulator that is closed.")
+
+
+class Quiet(Simulator):
+    """For a caller that reports the findings itself."""
+
+    def _show_findings(self) -> None:
+        pass
 
 
 def from_nengo(

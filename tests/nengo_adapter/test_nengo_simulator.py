@@ -7,7 +7,10 @@ from nengo.exceptions import BuildError, SimulationError, SimulatorClosed
 from nengo.networks.circularconvolution import circconv
 
 import neurochip as nc
-from neurochip.nengo import Simulator, compare, from_nengo
+from neurochip.nengo import Simulator, chip, compare, from_nengo
+from neurochip.nengo.report import SignalComparison
+from neurochip.nengo.signals import Signal
+from neurochip.targets.target import load_target
 
 CHIPS = ("spinnaker", "loihi2")
 
@@ -192,9 +195,11 @@ def test_an_input_beyond_what_spikes_carry_is_a_warning():
     with nengo.Network(seed=0) as model:
         nengo.Connection(nengo.Node(lambda t: 100 * t), nengo.Ensemble(20, 1))
     with Simulator(model) as simulator:
-        for warned in (False, True):
+        simulator.run(0.05)
+        assert "input-clipped" not in [item.code for item in simulator.findings]
+        with pytest.warns(UserWarning, match="were clipped"):
             simulator.run(0.05)
-            assert any(item.code == "input-clipped" for item in simulator.findings) == warned
+        assert "input-clipped" in [item.code for item in simulator.findings]
 
 
 def test_what_cannot_run_is_named():
@@ -262,3 +267,56 @@ def test_a_share_of_the_loihi_scale_never_pushes_the_bias_out_of_its_register():
         network = nc.Network([cells, source], [weak], tuning=tuning)
         program = nc.compile(network, "loihi2", allow=["weight-loss", "parameter-range"])
         assert "parameter-range" not in {item.code for item in program.findings}
+
+
+def test_an_endless_run_frees_its_input_unless_it_is_to_be_kept(monkeypatch):
+    monkeypatch.setattr(chip, "_HISTORY_BYTES", 4000)
+    with Simulator(channel()) as freed, Simulator(channel(), keep=True) as kept:
+        for simulator in (freed, kept):
+            for _ in range(50):
+                simulator.step()
+            simulator.reset()
+    assert kept.history().duration == 50 and len(kept.session.recording().segments) == 1
+    assert not freed.session.recording().segments
+    with pytest.raises(nc.Refusal, match="keep=True"):
+        freed.history()
+
+
+def test_compare_refuses_a_node_that_carries_state_from_rung_to_rung():
+    def fed(output):
+        with nengo.Network(seed=0) as model:
+            nengo.Connection(nengo.Node(output), state := nengo.Ensemble(30, 1))
+            nengo.Probe(state, synapse=0.01)
+        return model
+
+    def ramp():
+        values = iter(np.arange(1000) / 100)
+        return fed(lambda t: next(values))
+
+    with pytest.raises(nc.ModelError, match="Give a function"):
+        compare(ramp(), duration=50)
+    np.random.seed(0)
+    for model in (ramp, fed(lambda t: 0.5 + 0.1 * np.random.normal())):
+        assert compare(model, duration=100, repeats=1).passed
+
+
+def test_a_rhythm_that_nengo_does_not_repeat_is_judged_by_its_pace():
+    times = np.arange(1.0, 1001)
+
+    def judged(pace, size=1.0):
+        written, other, ours = (np.sin(times * x / 10)[:, None] for x in (1, 1.03, pace))
+        signal = Signal("wave", times, written, size * ours, size * ours, [other], 0.0)
+        return SignalComparison("model", load_target("loihi"), (signal,), (), None)
+
+    assert judged(0.95).passed and "shows little" not in judged(0.95).verdict
+    assert not judged(0.85).passed and "15% slower" in judged(0.85).verdict
+    assert "shows little" in judged(1.0, size=0.0).verdict
+
+
+def test_nodes_without_input_that_share_state_keep_step():
+    now = [0.0]
+    with nengo.Network(seed=0) as model:
+        nengo.Node(lambda t: now.__setitem__(0, t))
+        nengo.Probe(nengo.Node(lambda t: now[0]))
+    (heard,) = probed(Simulator, model, 0.02)
+    assert heard[:, 0] == pytest.approx(np.arange(1, 21) / 1000, abs=0.0011)
