@@ -126,7 +126,8 @@ class Feed:
     ) -> None:
         own = [item for item in injections if item.population == population]
         if neurons is None:
-            neurons = np.unique(np.concatenate([np.empty(0, int), *(x.neurons for x in own)]))
+            fed = np.concatenate([np.empty(0, int), *(x.neurons for x in own)])
+            neurons = np.flatnonzero(np.bincount(fed))  # far quicker than np.unique
         self.neurons = neurons
         self._sources = []
         for item in own:

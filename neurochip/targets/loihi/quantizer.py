@@ -297,7 +297,7 @@ def _report_truncation(group: Group, demand: Demand, threshold: int, ledger: Led
         )
         if share > 0.1:
             remedy = "Use a longer step, or make up for it with `neurochip tune`."
-            if threshold < neurons.THRESHOLD_MOST:
+            if 2 * threshold <= neurons.THRESHOLD_MOST:
                 remedy += " A higher scale 'threshold' also loses less."
             ledger.add("truncation", message, size=share, remedy=remedy, severity="warning")
         else:
