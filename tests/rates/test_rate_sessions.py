@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import neurochip as nc
+from neurochip.model.ports import InputPort, OutputPort
 
 SIDES = [{"engine": "float"}, {"target": "spinnaker"}, {"target": "loihi2"}]
 
@@ -111,3 +112,14 @@ def test_saturation_is_remembered_when_the_history_is_forgotten():
     assert "saturation" in [x.code for x in session.recording().findings]
     with pytest.raises(nc.Refusal, match="no history"):
         session.history()
+
+
+def test_a_batch_is_refused_and_not_answered_by_the_cells_of_the_pools():
+    sources, units = nc.Population("in", 2, nc.SpikeArray()), chain().populations[0]
+    ports = {"inputs": [InputPort("in", (2,))], "outputs": [OutputPort("a", (2,))]}
+    network = nc.Network(
+        [sources, units], [nc.Projection("in", "a", nc.Matrix(np.eye(2)))], **ports
+    )
+    for model in (network, nc.lower(network)):
+        with pytest.raises(nc.Refusal, match="rate populations"):
+            nc.run_batch(model, np.ones((2, 5, 2), int))

@@ -63,6 +63,9 @@ def run_batch(
     "last" value. `progress` is told each number of samples done.
     """
     network = model if isinstance(model, Network) else model.network
+    if network.has_rates or network.lowering:
+        cause, remedy = "It has rate populations.", "Give each sample to a Session, and reset it."
+        raise Refusal(f"the model {network.name!r} runs no batches", cause, remedy)
     samples, answer = samples_of(inputs, network, labels), output_port(network, output)
     settings, port = Settings(threads, progress), input_port(network, samples.port)
     if readout not in READOUTS:
