@@ -1,6 +1,6 @@
 """Populations, projections, and the network that holds them with its timeline."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -145,6 +145,8 @@ class Projection:
         if not self.label:
             suffix = "" if self.receptor == "excitatory" else f" ({self.receptor})"
             object.__setattr__(self, "label", f"{self.pre} -> {self.post}{suffix}")
+        if isinstance(self.synapses, Rule):
+            object.__setattr__(self, "synapses", self.synapses.seeded_by(str(self.label)))
 
         every = self.sample_every
         if every is not None and not (
@@ -223,7 +225,6 @@ class Network:
                 raise ModelError(f"{part} is named twice", cause, "Rename one.", part.origin)
             labels.add(part.label)
             self._check_links(part)
-        _require_seeds(self.projections)
 
     @property
     def duration(self) -> float:
@@ -356,19 +357,6 @@ def network_of(epochs: Sequence[Epoch]) -> Network:
         timeline += [Change(part) for part in epoch.network.parts() if part not in before]
         timeline += [*epoch.assignments, Run(epoch.steps * epoch.network.dt)]
     return replace(epochs[0].network, timeline=timeline)
-
-
-def _require_seeds(projections: Iterable[Projection]) -> None:
-    """Two rules that were left without a seed would give the same wiring or values."""
-    drawers: dict[Hashable, tuple[Projection, int]] = {}
-    for part in projections:
-        if isinstance(rule := part.synapses, Rule):
-            for stream in rule.unseeded_draws:
-                first, seed = drawers.setdefault(stream, (part, rule.seed))
-                if seed is not rule.seed:
-                    cause = f"It would draw the same random numbers as {first}."
-                    remedy = "Give each rule a seed of its own: seed=1, seed=2."
-                    raise ModelError(f"{part} needs a seed", cause, remedy, part.origin)
 
 
 def _shape(part: Part) -> tuple[object, ...]:

@@ -1,8 +1,9 @@
 """Seeded rules that say which neurons are joined. A rule holds no synapse."""
 
+import zlib
 from abc import abstractmethod
-from collections.abc import Hashable, Iterator
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import pairwise
 from typing import ClassVar
 
@@ -18,10 +19,6 @@ from neurochip.model.errors import ModelError
 _COUNTS, _PAIRS, _WEIGHTS, _DELAYS = range(4)
 
 
-class _Unseeded(int):
-    """The seed 0 of a rule that was given none. Copies of that rule share the one object."""
-
-
 @dataclass(frozen=True, eq=False)
 class Rule(Connectivity):
     """`pre` and `post` are each a number of neurons, or an array of distinct neuron indices.
@@ -29,7 +26,7 @@ class Rule(Connectivity):
     Without `self_connections` no neuron is joined to the one with its own index, which is what
     a projection from a population onto itself may want. `delay` is in ms.
 
-    Rules with one `seed` draw the same numbers, so a network takes only one that is left without.
+    Rules with one `seed` draw the same numbers. Without any, the projection's label gives it one.
     """
 
     pre: Values
@@ -38,7 +35,7 @@ class Rule(Connectivity):
     weight: float | Distribution
     delay: float | Distribution
     self_connections: bool = True
-    seed: int = field(default_factory=_Unseeded)
+    seed: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("pre", "post"):
@@ -59,17 +56,18 @@ class Rule(Connectivity):
                     remedy = "Give one number or a distribution, or use Listed."
                     raise self._invalid(f"Its {name} has shape {value.shape}.", remedy)
                 object.__setattr__(self, name, float(value))
-        if not isinstance(self.seed, _Unseeded):
+        if self.seed is not None:
             object.__setattr__(self, "seed", int(self._whole(self.seed, "seed")))
 
-    @property
-    def unseeded_draws(self) -> list[Hashable]:
-        """A key for each stream of random numbers that it uses, if it was given no seed."""
-        if not isinstance(self.seed, _Unseeded):
-            return []
-        values = ((_WEIGHTS, self.weight), (_DELAYS, self.delay))
-        draws: list[Hashable] = [(k, x.seed) for k, x in values if isinstance(x, Distribution)]
-        return draws if isinstance(self, OneToOne | AllToAll) else [_PAIRS, *draws]
+    def seeded_by(self, label: str) -> "Rule":
+        """Always the same object, since what has been learned stays with the same synapses."""
+        if self.seed is not None:
+            return self
+        copies: dict[str, Rule] = vars(self).setdefault("_copies", {})
+        return copies.setdefault(label, replace(self, seed=zlib.crc32(label.encode())))
+
+    def _random(self, stream: int, block: int = 0, *more: int) -> Generator:
+        return default_rng([stream, block, self.seed or 0, *more])
 
     @property
     @abstractmethod
@@ -89,7 +87,7 @@ class Rule(Connectivity):
 
     def _values(self, value: float | Distribution, stream: int, block: int, count: int) -> Array:
         if isinstance(value, Distribution):
-            return value.draw(default_rng([stream, block, self.seed, value.seed]), count)
+            return value.draw(self._random(stream, block, value.seed), count)
         return np.broadcast_to(value, count)
 
     def _invalid(self, cause: str, remedy: str) -> ModelError:
@@ -138,7 +136,7 @@ class _ByRow(Rule):
 
     @property
     def count(self) -> int:
-        return int(self._counts(default_rng([_COUNTS, 0, self.seed]), self._widths()).sum())
+        return int(self._counts(self._random(_COUNTS), self._widths()).sum())
 
     def _sides(self) -> tuple[Array, Array]:
         pre, post = _neurons(self.pre), _neurons(self.post)
@@ -159,13 +157,13 @@ class _ByRow(Rule):
 
     def _pairs(self) -> Iterator[tuple[Array, Array]]:
         (rows, columns), barred, widths = self._sides(), self._barred(), self._widths()
-        counts = self._counts(default_rng([_COUNTS, 0, self.seed]), widths)
+        counts = self._counts(self._random(_COUNTS), widths)
         pick = sampling.with_replacement if self._replaces() else sampling.without_replacement
         _, starts = np.unique((np.cumsum(counts) - counts) // BLOCK_SIZE, return_index=True)
         for block, (start, stop) in enumerate(pairwise([*starts, rows.size])):
             part = slice(start, stop)
             if counts[part].any():
-                rng = default_rng([_PAIRS, block, self.seed])
+                rng = self._random(_PAIRS, block)
                 row, column = pick(rng, counts[part], widths[part])
                 if not self.self_connections:
                     column += column >= barred[part].take(row)

@@ -1,5 +1,4 @@
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -187,14 +186,12 @@ def test_convolution_matches_scipy(seed):
         lambda **seed: nc.AllToAll(9, 9, weight=nc.Uniform(0, 1), delay=1, **seed),
     ],
 )
-def test_two_rules_never_draw_alike_by_default(rule):
-    def network(*rules):
-        projections = [nc.Projection("a", "a", x, label=str(k)) for k, x in enumerate(rules)]
-        return nc.Network([nc.Population("a", 9, nc.CurrExp())], projections)
+def test_projections_draw_alike_only_with_one_seed_or_one_label(rule):
+    def drawn(rule, label):
+        return np.array(nc.Projection("a", "a", rule, label=label).synapses.gather()[:3])
 
-    with pytest.raises(nc.ModelError, match="projection '1' needs a seed"):
-        network(rule(), rule())
-    first = rule()
-    rules = first, replace(first, delay=2), rule(seed=0), rule(seed=1)
-    drawn = [np.array(x.synapses.gather()[:3]) for x in network(*rules).projections]
-    assert [np.array_equal(drawn[0], x) for x in drawn[1:]] == [True, True, False]
+    assert not np.array_equal(drawn(rule(), "first"), drawn(rule(), "second"))
+    assert np.array_equal(drawn(rule(), "first"), drawn(rule(), "first"))
+    assert np.array_equal(drawn(rule(seed=0), "first"), drawn(rule(seed=0), "second"))
+    shared = rule()
+    assert nc.Projection("a", "a", shared).synapses is nc.Projection("a", "a", shared).synapses
