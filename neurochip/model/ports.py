@@ -165,4 +165,17 @@ def with_sample(
     parts = sample_parts(network, spikes=spikes, values=values, port=port)
     steps = len(values if spikes is None else spikes)
     latency = max((output.latency for output in network.outputs), default=0)
+    network = _without_sample(network, input_port(network, port))
     return network.changed(parts).lasting((steps + latency) * network.dt)
+
+
+def _without_sample(network: "Network", entry: InputPort) -> "Network":
+    """An earlier sample may have been of the other kind, which the new one would not replace."""
+    carriers = {inlet_label(entry, index) for index in range(len(entry.inlets))}
+    kept = [current for current in network.currents if current.label not in carriers]
+    silent = [
+        replace(part, cell=SpikeArray([], []))
+        for part in network.populations
+        if part.label == entry.label and isinstance(part.cell, SpikeArray)
+    ]
+    return replace(network.changed(silent), currents=kept)

@@ -400,3 +400,22 @@ def test_braille_keeps_its_hidden_spikes(test_data):
     assert np.array_equal(hidden(engine="float"), wanted)
     assert np.array_equal(hidden(target="spinnaker"), wanted)
     assert np.array_equal(hidden(target="loihi2"), wanted)
+
+
+def test_a_sample_replaces_an_earlier_one_of_the_other_kind():
+    _, x, by_spikes = sampled(recurrent)
+    by_values = nc.with_sample(by_spikes, values=x * 0.0)
+    assert not by_values.population(by_values.inputs[0].label).cell.times.size
+    again = nc.with_sample(nc.with_sample(by_spikes, values=x * 3.0), spikes=x)
+    first, second = (
+        answers(each, nc.run(each, engine="float"), "read", len(x)) for each in (by_spikes, again)
+    )
+    assert first.any() and np.array_equal(first, second)
+
+
+def test_a_network_that_changes_is_not_exported_as_its_start(tmp_path):
+    network = sampled(recurrent)[2]
+    change = nc.Change(replace(network.projections[0]))
+    program = nc.compile(replace(network, timeline=[nc.Run(5 * DT), change, nc.Run(5 * DT)]))
+    with pytest.raises(nc.Refusal, match="NIR has no timeline"):
+        nc.save_nir(program, tmp_path / "chip.nir")

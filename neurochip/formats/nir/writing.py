@@ -18,6 +18,7 @@ from neurochip.model.errors import ModelError, Refusal
 from neurochip.model.files import atomic_write
 from neurochip.model.kernel import Convolution
 from neurochip.model.stimuli import StepCurrent
+from neurochip.model.timeline import Assign, Change
 from neurochip.program import Program
 from neurochip.targets.circuit import Group, Pathway
 
@@ -49,7 +50,7 @@ class _Writer:
             program.target.name,
             program.quantized.circuits[0],
         )
-        self.network = self.circuit.epoch.network
+        self.network, self.timeline = self.circuit.epoch.network, program.network.timeline
         self.seconds, self.late = self.network.dt / 1000, defaultdict(int, self.network.latencies)
         self.nodes: dict[str, Any] = {}
         self.edges: list[tuple[str, str]] = []
@@ -79,6 +80,14 @@ class _Writer:
                 samples
             ):
                 raise _refusal(current, "NIR has no current sources.")
+        for event in self.timeline:
+            if isinstance(event, Assign):
+                raise _refusal(network.population(event.population), "Its state is set by hand.")
+            if isinstance(event, Change):
+                part = event.part
+                listed = isinstance(getattr(part, "cell", None), SpikeArray)
+                if not (listed or part.label.startswith(samples)):
+                    raise _refusal(part, "It changes as the network runs, and NIR has no timeline.")
         for label, group in self.circuit.groups.items():
             cell = group.population.cell
             if isinstance(cell, SpikeArray):
