@@ -11,7 +11,7 @@ import numpy as np
 
 from neurochip.engines.cuda.records import Memory
 from neurochip.model.arrays import Array
-from neurochip.model.errors import Refusal
+from neurochip.model.errors import Refusal, installing
 from neurochip.targets.rule import Rule
 
 _UNAVAILABLE = "the engine cuda cannot run here"
@@ -122,7 +122,7 @@ def exact_compiler() -> Iterator[None]:
 
 @cache
 def device() -> Device:
-    install = f'In the neurochip folder, run pip install ".[cuda]", {_INSTEAD}'
+    install = f"{installing('cuda')}, {_INSTEAD}"
     try:
         from numba import cuda
     except ImportError as error:

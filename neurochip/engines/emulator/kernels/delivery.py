@@ -32,6 +32,14 @@ def launch(
 
 
 @scalar
+def fetch(synapses: Array, first: int, last: int, most_bytes: int) -> None:
+    """Ask for the cache lines of synapses that will soon be read."""
+    start = address_of(synapses, first)
+    for line in range(start & -64, min(address_of(synapses, last), start + most_bytes), 64):
+        prefetch(line)
+
+
+@scalar
 def _add_run(runs: Array, synapses: Array, run: int, count: int, inputs: Array, most: Any) -> None:
     tile = inputs[runs[run].tile :]
     start, stop = np.uint64(runs[run].start), np.uint64(runs[run + 1].start)
@@ -58,10 +66,7 @@ def deliver(
         spike = flight[k]
         when, run, end, count = np.int64(spike.due), np.int64(spike.run), spike.end, spike.count
         while when == due and run < end:
-            start = address_of(synapses, runs[run].start)
-            stop = min(address_of(synapses, runs[run + 1].start), start + _PREFETCHED_BYTES)
-            for line in range(start & -64, stop, 64):
-                prefetch(line)
+            fetch(synapses, runs[run].start, runs[run + 1].start, _PREFETCHED_BYTES)
             slot = 2 * (queued & (_WAITING - 1))
             if queued >= _WAITING:
                 _add_run(runs, synapses, queue[slot], queue[slot + 1], inputs, most)

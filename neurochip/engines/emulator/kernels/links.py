@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from neurochip.engines.emulator.kernels.cache import c_function
-from neurochip.engines.emulator.kernels.intrinsics import address_of, array_at, prefetch
+from neurochip.engines.emulator.kernels.delivery import fetch
+from neurochip.engines.emulator.kernels.intrinsics import array_at
 from neurochip.engines.emulator.kernels.records import LINK, SPIKE
 from neurochip.model.arrays import Array
 from neurochip.targets.rule import scalar
@@ -35,15 +36,6 @@ def _select(fired: Array, offset: int, first: int, last: int, chosen: Array) -> 
         own.neuron, own.count = spike.neuron - offset, spike.count
         count += np.uint64(own.neuron - first) < np.uint64(last - first)
     return count
-
-
-@scalar
-def _fetch_rows(link: Link) -> None:
-    for spike in link.pre_spikes:
-        start = address_of(link.synapses, link.rows[spike.neuron])
-        stop = address_of(link.synapses, link.rows[spike.neuron + 1])
-        for line in range(start & -64, min(stop, start + _PREFETCHED_BYTES), 64):
-            prefetch(line)
 
 
 @cache
@@ -88,7 +80,9 @@ def link_of(rule: SynapseRule, number: np.dtype) -> Any:
             ring,
             filled,
         )
-        _fetch_rows(link)
+        for spike in link.pre_spikes:
+            row = spike.neuron
+            fetch(link.synapses, link.rows[row], link.rows[row + 1], _PREFETCHED_BYTES)
         # What was sent earlier comes first, so that floats add up in the order of sending.
         slot = (step + 1) & (job.slots - 1)
         if filled[slot]:
