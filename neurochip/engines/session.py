@@ -16,7 +16,7 @@ from neurochip.engines.running import Running
 from neurochip.engines.stages import Stages
 from neurochip.engines.table import Settings, engine_named
 from neurochip.model.arrays import Array, Values
-from neurochip.model.cells import Poisson, SpikeArray
+from neurochip.model.cells import DiscreteLIF, Poisson, SpikeArray
 from neurochip.model.connectivity import Synapses
 from neurochip.model.errors import ModelError, Refusal, unknown
 from neurochip.model.findings import Finding, accepted_losses
@@ -35,6 +35,8 @@ Level = Literal["current", "rate"]
 _MARGINS = (8.0, 2.0, 1.2, 1.02)
 # `forget` turns rows of rates into findings once there are more than this, since that takes time.
 _RATE_ROWS = 256
+# Undoing a stronger decay would magnify the last bit of a current beyond 1 % of a unit.
+_LEAST_KEPT = 2**-8
 
 
 class Session:
@@ -218,7 +220,14 @@ class Session:
         cells = self._engine.simulation.cells.get(population)
         if not (cells and variable in cells.readable):
             raise unknown(f"state variable of {part}:", variable, cells.readable if cells else ())
-        return cells.values(variable)
+        group, values = cells.group, cells.values(variable)
+        if variable != "u" or not isinstance(part.cell, DiscreteLIF) or "u" not in group.setters:
+            return values
+        # SpiNNaker holds u as it will be after the next decay.
+        if np.min(kept := 1 - group.realised["du"]) < _LEAST_KEPT:
+            cause = "The chip holds it only after its decay, which leaves next to nothing."
+            raise Refusal(f"cannot read u of {part}", cause, "Read v, or use another target.")
+        return values / kept
 
     def realised(self, label: str) -> Synapses:
         """A projection's signed weights and its delays in ms, as the engine holds them now."""

@@ -341,3 +341,20 @@ def test_the_findings_of_endless_changes_are_thinned_to_the_largest():
         session.forget()
     sizes = [x.size for x in session.findings if x.code == "time-rounding"]
     assert len(sizes) < 100 and max(sizes) == pytest.approx(0.999)
+
+
+@pytest.mark.parametrize("target", ["spinnaker", "loihi2", "generic"])
+def test_a_trained_cells_current_reads_the_same_on_every_chip(target):
+    def currents(du, engine):
+        cells = nc.Population("cells", 1, nc.DiscreteLIF(du=du, dv=0.1, v_thresh=10.0))
+        source = nc.Population("source", 1, nc.SpikeArray([0], [1.0]))
+        link = nc.Projection("source", "cells", nc.OneToOne(1, 1, weight=1.0, delay=1.0))
+        network = nc.Network([source, cells], [link], dt=1.0)
+        session = nc.Session(network, target=target, engine=engine)
+        return [(session.exchange(), session.read("cells", "u")[0])[1] for _ in range(5)]
+
+    for engine in ("float", "emulator"):
+        assert currents(0.5, engine) == pytest.approx([0, 0, 1, 0.5, 0.25], abs=0.01)
+    if target == "spinnaker":
+        with pytest.raises(nc.Refusal, match="only after its decay"):
+            currents(1.0, "emulator")

@@ -119,7 +119,7 @@ class LoweredSession(RateSession):
 
     def _take(self, duration: float, progress: Progress) -> Segment:
         piece = super()._take(duration, progress)
-        if piece.stop > piece.start and self._cells.keeps_state:
+        if piece.stop > piece.start:
             for part, cell in rate_populations(self.network):
                 if None in cell.output.ends:
                     self._require_in_range(part, cell)
@@ -128,7 +128,11 @@ class LoweredSession(RateSession):
     def _require_in_range(self, part: Population, cell: Rate) -> None:
         """An end that the model leaves open was chosen before the session's inputs were known."""
         coding, (low, high) = self._lowerer.codings[part.label], cell.output.ends
-        current, room = self._cells.read(part.label, "u"), _RIPPLE * (coding.high - coding.low)
+        try:
+            current = self._cells.read(part.label, "u")
+        except Refusal:  # The engine, or the chip, keeps no such state.
+            return
+        room = _RIPPLE * (coding.high - coding.low)
         y = cell.output(self._lowerer.excess(part.label, current, self.step))
         above = high is None and y.max() > coding.high + room
         if above or (low is None and y.min() < coding.low - room):
