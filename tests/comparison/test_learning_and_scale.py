@@ -12,7 +12,7 @@ from neurochip.engines.emulator import simulation
 
 def learning(rate, depression=1.2):
     rule = nc.PairSTDP(w_max=0.4, a_plus=rate, a_minus=depression * rate)
-    synapses = nc.FixedProbability(100, 20, 0.5, weight=nc.Uniform(0.1, 0.3), delay=1.0)
+    synapses = nc.FixedProbability(100, 20, 0.5, weight=nc.Uniform(0.1, 0.3), delay=1.0, seed=0)
     return nc.Network(
         [
             nc.Population("noise", 100, nc.Poisson(rate=20.0)),

@@ -25,9 +25,9 @@ def scores(module, target, **parameters):
 @pytest.mark.parametrize("name", [model.name for model in nef.MODELS])
 def test_without_nengo_the_error_says_how_to_get_it(name, monkeypatch):
     monkeypatch.setitem(sys.modules, "nengo", None)
-    with pytest.raises(nc.Refusal, match=r"neurochip\[nengo\]"):
+    with pytest.raises(nc.Refusal, match='pip install "nengo'):
         MODELS[name].build()
-    with pytest.raises(nc.Refusal, match=r"neurochip\[nengo\]"):
+    with pytest.raises(nc.Refusal, match='pip install "nengo'):
         run_experiment(name)
 
 
