@@ -174,6 +174,7 @@ def rewritten(folder, change):
     ("target", "name", "cause"),
     [
         ("spinnaker", "flying", "time of a spike"),
+        ("spinnaker", "events", "count"),
         ("spinnaker", "link0_synapses", "is not the network's"),
         ("spinnaker", "link0_posts", "length of a history"),
         ("loihi2", "link0_synapses", "is not the network's"),

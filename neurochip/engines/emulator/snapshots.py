@@ -6,7 +6,7 @@ import numpy as np
 
 from neurochip.engines.emulator.kernels.records import FLIGHT
 from neurochip.engines.emulator.simulation import Simulation
-from neurochip.engines.emulator.vetting import vet_cells, vet_link, vet_transit
+from neurochip.engines.emulator.vetting import vet_cells, vet_link, vet_tally, vet_transit
 from neurochip.model.arrays import Array
 
 
@@ -55,6 +55,7 @@ def restore(simulation: Simulation, step: int, stored: Mapping[str, Array]) -> N
     simulation.settle()
     fill("overflows", tally.overflows)
     fill("events", tally.events)
+    vet_tally(tally)
     for k, cells in enumerate(simulation.cells.values()):
         # The stored state is primed already. This keeps it from being primed again.
         cells.prime()

@@ -8,6 +8,7 @@ import numpy as np
 
 from neurochip.engines.emulator.cells import Cells
 from neurochip.engines.emulator.links import Synapses
+from neurochip.engines.emulator.tally import Tally
 from neurochip.engines.emulator.transit import Transit
 from neurochip.formats.ranges import require_within
 from neurochip.model.arrays import Array
@@ -26,6 +27,14 @@ def vet_transit(transit: Transit, flying: Array, step: int) -> None:
     require_within("order of arrivals", np.diff(arrivals["step"]), 0, np.inf)
     require_within("target of an arrival", arrivals["neuron"], 0, neurons - 1)
     require_within("receptor", arrivals["receptor"], 0, transit.layout.receptors - 1)
+
+
+def vet_tally(tally: Tally) -> None:
+    for counts in (tally.counts, tally.overflows, tally.events):
+        require_within("count", counts, 0, 2**60)
+    sent, delivered, dropped = tally.events
+    require_within("count of dropped events", dropped, 0, sent)
+    require_within("count of delivered events", delivered, sent - dropped, np.inf if sent else 0)
 
 
 def vet_cells(cells: Cells) -> None:
