@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 import neurochip as nc
+from neurochip.model.arrays import Array
 from neurochip.model.network import Population, Projection
 from neurochip.zoo.fields.maps import SIZE
 
@@ -15,6 +16,10 @@ from neurochip.zoo.fields.maps import SIZE
 _STRIP = 12.0
 # The weights that sum the units of each shift. They give the height of the published product.
 _SUMMED = 0.6, 0.9
+
+
+def _kron(outer: Array, inner: Array) -> sparse.sparray:
+    return sparse.kron(sparse.coo_array(outer), inner)
 
 
 def _link(pre: str, post: str, weights: sparse.sparray) -> Projection:
@@ -38,17 +43,16 @@ def shifter(
     offsets = (np.arange(size) - (size - 1) / 2) / 2
     double = np.maximum(1 - np.abs(offsets[:, None] - shifts), 0)
     across = np.full((1, size), 2 * pitch / _STRIP)
-    kron = sparse.kron
     weights = {
-        (focus, "aim x"): kron(across, halve),
-        (focus, "aim y"): kron(halve, across),
-        (memory, "pairs x"): kron(halve, of_held @ halve),
-        ("aim x", "pairs x"): kron(np.ones((strips, 1)), of_aimed),
-        ("pairs x", "shifted x"): kron(np.eye(strips), _SUMMED[0] * pitch * to_shift),
-        ("shifted x", "pairs y"): kron(of_held, np.eye(shifts.size)),
-        ("aim y", "pairs y"): kron(of_aimed, np.ones((shifts.size, 1))),
-        ("pairs y", "shifted y"): kron(_SUMMED[1] * pitch * to_shift, np.eye(shifts.size)),
-        ("shifted y", onto): kron(double, double),
+        (focus, "aim x"): _kron(across, halve),
+        (focus, "aim y"): _kron(halve, across),
+        (memory, "pairs x"): _kron(halve, of_held @ halve),
+        ("aim x", "pairs x"): _kron(np.ones((strips, 1)), of_aimed),
+        ("pairs x", "shifted x"): _kron(np.eye(strips), _SUMMED[0] * pitch * to_shift),
+        ("shifted x", "pairs y"): _kron(of_held, np.eye(shifts.size)),
+        ("aim y", "pairs y"): _kron(of_aimed, np.ones((shifts.size, 1))),
+        ("pairs y", "shifted y"): _kron(_SUMMED[1] * pitch * to_shift, np.eye(shifts.size)),
+        ("shifted y", onto): _kron(double, double),
     }
     sizes = {post: own.shape[0] for (_, post), own in weights.items() if post != onto}
     populations = [
