@@ -45,7 +45,10 @@ def test_without_a_gpu_there_is_one_error(monkeypatch):
     from numba import cuda
 
     monkeypatch.setattr(cuda, "is_available", lambda: False)
-    for implementation, words in (("Built-in", r"\[cuda\]"), ("NVIDIA", "No NVIDIA GPU")):
+    for implementation, words in (
+        ("Built-in", "pip install .numba-cuda"),
+        ("NVIDIA", "No NVIDIA GPU"),
+    ):
         monkeypatch.setattr(cuda, "implementation", implementation)
         device.device.cache_clear()
         with pytest.raises(nc.Refusal, match=words):
