@@ -8,7 +8,7 @@ import numpy as np
 from neurochip.formats.spike_lists import MILLISECONDS
 from neurochip.model.arrays import GRID_TOLERANCE, Array, steps_covering
 from neurochip.model.errors import ModelError, unknown
-from neurochip.model.ports import InputPort
+from neurochip.model.ports import InputPort, require_room_for_sample
 
 # Steps times channels. Beyond it, times are more likely a clock's or in another unit.
 _LARGEST_SAMPLE = 2**29
@@ -56,6 +56,7 @@ def binned(
         cause = f"They run from {times.min():g} to {times.max():g} ms."
         remedy = "Count time from the start of the sample, and check the unit and the duration."
         raise ModelError("the spikes lie too late", cause, remedy)
+    require_room_for_sample(length, port)
     labels = columns["label"][first] if "label" in columns else None
     if labels is not None and (labels[owner] != columns["label"]).any():
         remedy = "Add a column called sample, with one label in each sample."

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # A filtered current is followed after its sample until this share is left, or for this many steps.
 _TAIL, _LONGEST_TAIL = 1e-6, 1000
-_SPIKE_BYTES = 64
+_SPIKE_BYTES, _ENTRY_BYTES = 64, 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +105,12 @@ def input_port(network: "Network", label: str | None = None) -> InputPort:
     return network.inputs[0] if label is None else ports[label]
 
 
+def require_room_for_sample(steps: int, entry: InputPort) -> None:
+    why = f"Its {steps:,} steps of {entry.size:,} channels"
+    remedy = "Shorten it, or check the unit of its times."
+    require_memory(steps * entry.size * _ENTRY_BYTES, "the sample", why, remedy)
+
+
 def sample_parts(
     network: "Network", *, spikes: Values = None, values: Values = None, port: str | None = None
 ) -> list["Part"]:
@@ -116,7 +122,10 @@ def sample_parts(
     headline = f"the sample for the input {entry.label!r} is not valid"
     if (spikes is None) == (values is None):
         raise ModelError(headline, "", "Give either spikes or values.")
-    rows = numbers(values if spikes is None else spikes, "a sample")
+    given = values if spikes is None else spikes
+    if isinstance(given, np.ndarray) and given.ndim:
+        require_room_for_sample(len(given), entry)
+    rows = numbers(given, "a sample")
     if rows.shape[1:] not in (entry.shape, (entry.size,)) or not len(rows):
         wanted = ", ".join(map(str, entry.shape))
         raise ModelError(headline, f"It has shape {rows.shape}.", f"Give (steps, {wanted}).")

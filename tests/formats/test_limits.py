@@ -132,3 +132,12 @@ def test_damaged_input_is_read_or_refused(tmp_path, reader):
     counts, examples = fuzz(reader, tmp_path, inputs=inputs)
     assert counts.keys() <= set(PASSES), examples
     assert counts["refused"] > 0
+
+
+def test_a_sample_too_long_for_memory_is_refused(tmp_path):
+    network = classifier(1)[0]
+    (tmp_path / "late.csv").write_text("neuron,time_ms\n0,1\n3,20000000\n")
+    with pytest.raises(nc.Refusal, match="20,000,001 steps of 12 channels"):
+        nc.load_inputs(tmp_path / "late.csv", network).fill(network)
+    with pytest.raises(nc.Refusal, match="would not fit in memory"):
+        nc.with_sample(network, spikes=np.broadcast_to(False, (10**8, 12)))
