@@ -52,7 +52,8 @@ def peak_gigabytes() -> float:
 
 
 def apart(work: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    # A spawned process would start with this one's peak of memory.
+    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
         return pool.submit(work, *arguments).result()
 
 
