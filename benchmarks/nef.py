@@ -13,6 +13,7 @@ from pathlib import Path
 import nengo
 import numpy as np
 from platformdirs import user_cache_path
+from threadpoolctl import threadpool_limits
 
 from benchmarks.peers import nef_models as models
 from neurochip.nengo import Simulator
@@ -98,4 +99,6 @@ if __name__ == "__main__":
     if options.part != "speed":
         errors(options.seeds)
     if options.part != "error":
-        speed()
+        # Idle threads of BLAS spin, which would count as CPU time.
+        with threadpool_limits(1):
+            speed()
