@@ -20,7 +20,7 @@ from neurochip.program import Program
 from neurochip.targets.circuit import Circuit, Quantized
 from neurochip.targets.description import stored_target
 from neurochip.targets.discretize import discretize
-from neurochip.targets.injection import Injection
+from neurochip.targets.injection import Injection, Waveform
 from neurochip.targets.outline import outline
 from neurochip.targets.quantize import quantize
 
@@ -74,7 +74,7 @@ def _with_inputs(stepped: Sequence[Circuit], stored: Sequence[Circuit]) -> tuple
     """Every rung gets the same source spikes and currents."""
 
     @cache
-    def current(own: Injection, waveform: Any) -> Injection:
+    def current(own: Injection, waveform: Waveform) -> Injection:
         return own if own.waveform is waveform else replace(own, waveform=waveform)
 
     circuits = []

@@ -1,6 +1,6 @@
 """Injected currents as functions of the step, which every engine and exporter reads piecewise."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -16,7 +16,7 @@ _VALUES_IN_A_PIECE = 1 << 16
 _WIDEST_NOISE = float(-ndtri(2.0**-33))
 
 
-class Waveform(Protocol):
+class Waveform(Hashable, Protocol):
     def changes(self, start: int, stop: int, most: int) -> Array:
         """The first `most` of the steps `start + 1` to `stop` at which the value may change."""
 
