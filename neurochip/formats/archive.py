@@ -6,6 +6,7 @@ The zip comment, which ends the file, is the SHA-256 of every byte before it.
 import contextlib
 import csv
 import hashlib
+import io
 import json
 import math
 import os
@@ -41,6 +42,7 @@ _DAMAGE = (
 )
 _MARK = b"sha256 "
 _TRAILER = len(_MARK) + 64
+_LONGEST_HEADER = 1 << 14
 # What is read is then checked, converted and sorted, which takes copies.
 WORKING_COPIES = 3
 
@@ -153,10 +155,10 @@ def read_array(stream: IO[bytes], size: int) -> Array:
     """A `.npy` file of `size` bytes, whose header may promise no more than that."""
     npy = np.lib.format
     with warnings.catch_warnings(action="ignore"):
-        first = npy.read_magic(stream) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(
-            stream
-        )
+        # NumPy would make room for whatever length the header claims.
+        head = io.BytesIO(stream.read(_LONGEST_HEADER))
+        first = npy.read_magic(head) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(head)
         if dtype.hasobject:
             raise ValueError("it holds pickled objects, which are never read")
         if math.prod(shape) * max(dtype.itemsize, 1) > size:

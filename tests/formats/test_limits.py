@@ -1,5 +1,6 @@
 """Small inputs that ask for a great deal, and the quick form of the fuzzer."""
 
+import io
 import sys
 import zipfile
 from dataclasses import replace
@@ -10,6 +11,7 @@ import pytest
 from networks import classifier
 
 import neurochip as nc
+from neurochip.formats.archive import read_array
 
 READERS = (
     "program recording recipe chip machine nir net npy npz spikes connections "
@@ -141,3 +143,13 @@ def test_a_sample_too_long_for_memory_is_refused(tmp_path):
         nc.load_inputs(tmp_path / "late.csv", network).fill(network)
     with pytest.raises(nc.Refusal, match="would not fit in memory"):
         nc.with_sample(network, spikes=np.broadcast_to(False, (10**8, 12)))
+
+
+def test_an_arrays_header_is_not_believed_about_its_own_length():
+    class Watched(io.BytesIO):
+        def read(self, size=-1):
+            assert size < 10**6
+            return super().read(size)
+
+    with pytest.raises(ValueError, match="array header"):
+        read_array(Watched(b"\x93NUMPY\x02\x00\xff\xff\xff\xf0{}"), 14)
