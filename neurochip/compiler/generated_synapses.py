@@ -17,7 +17,7 @@ from neurochip.dynamics.floats import FloatCode
 from neurochip.dynamics.machine import KEY
 from neurochip.dynamics.parsing import quantity
 from neurochip.dynamics.ranges import MOST, Format, Range, Widths, format_for, format_of, spanning
-from neurochip.dynamics.synapses import INPUT, SIDES, UPDATED, SynapseDefinition
+from neurochip.dynamics.synapses import INPUT, SIDES, TERM, UPDATED, SynapseDefinition
 from neurochip.dynamics.system import StateVariable, linked_field
 from neurochip.model.connectivity import Synapses, Transformed
 from neurochip.model.equations import SynapseEquations, equations_of
@@ -176,9 +176,8 @@ class _SynapseBuilder:
             raw = spanning(*((end - offset) / unit for end in formats[name].span))
             formats[f"{side}.{own}"] = Format(0, MOST, raw)
         for name, own in self.definition.variables.items():
-            if name.startswith("_term "):
-                whole = formats[name.removeprefix("_term ")]
-                formats[name] = whole._replace(span=ranges.get(name, whole.span))
+            if name.startswith(TERM):
+                formats[name] = formats[name.removeprefix(TERM)]
             elif name.startswith("_"):
                 formats[name] = Format(0, MOST, (0, steps if name == UPDATED else 1), True)
             else:

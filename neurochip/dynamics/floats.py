@@ -10,6 +10,7 @@ from neurochip.dynamics.cells import MEMBER, Update
 from neurochip.dynamics.evaluating import of_parameters
 from neurochip.dynamics.expressions import ONE, Tree, ordered
 from neurochip.dynamics.machine import CODE, KEY, VARIABLE_OVERFLOW, Assembler, Late, Routine
+from neurochip.dynamics.synapses import TERM
 from neurochip.support.arrays import Array, Values
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
@@ -34,7 +35,7 @@ class FloatCode:
             stores[name] = asm("select", tiny, asm.literal(0, "f64"), value)
         finite = []
         for name, node in update.covered:
-            if not name.startswith("_") or name.startswith("_term"):
+            if not name.startswith("_") or name.startswith(TERM):
                 value = self.value(node)
                 finite.append(asm.by("lt", asm("call", value, value="fabs"), 1e100))
                 for field, op in ((f"least {name}", "min"), (f"most {name}", "max")):

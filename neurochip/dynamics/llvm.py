@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import llvmlite.binding as llvm
 
 from neurochip.dynamics.machine import CODE, Instruction, Routine
+from neurochip.dynamics.ranges import MOST
 
 LANES = 64
 # A routine is a C function (frame, start, stop) of three 64-bit integers. The frame has the step,
@@ -18,6 +19,7 @@ LANES = 64
 FRAME_STEP, FRAME_TABLE, FRAME_LIST, FRAME_PLACES = range(4)
 _TYPES = {"bool": "i1", "i32": "i32", "i64": "i64", "f64": "double"}
 _BYTES = {"i32": 4, "f64": 8}
+_BLOCKS_AHEAD = 4
 _LOCK = threading.Lock()
 
 
@@ -26,12 +28,14 @@ class Address(NamedTuple):
 
     It is `offset` bytes from the address that the frame has for this `place`. A synapse reaches a
     cell's field `through` an i32 field of its own, which holds the cell's number.
+    A `total` is a plain array of 64-bit numbers: a store adds to it, and a load empties it.
     """
 
     place: int
     offset: int
     stride: int
     through: str = ""
+    total: bool = False
 
 
 class Compiled(NamedTuple):
@@ -43,14 +47,19 @@ class Compiled(NamedTuple):
 
 @lru_cache(maxsize=512)
 def compiled(
-    routine: Routine, layout: tuple[tuple[str, Address], ...], width: int, listed: bool = False
+    routine: Routine,
+    layout: tuple[tuple[str, Address], ...],
+    width: int,
+    listed: bool = False,
+    streams: bool = False,
 ) -> Compiled:
     """For members `start` to `stop`, or if `listed` those at these positions of the list.
 
     With a `width` above 1, `start` is a multiple of it, and the lanes past `stop` are computed too.
     If the code has no address, the function returns for how many members it was not 0.
+    One that `streams` goes through more blocks than the cache holds.
     """
-    text = _LlvmPrinter(dict(layout), width, listed).function(routine)
+    text = _LlvmPrinter(dict(layout), width, listed, streams).function(routine)
     with _LOCK:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
@@ -69,12 +78,14 @@ def compiled(
 
 
 class _LlvmPrinter:
-    def __init__(self, layout: dict[str, Address], width: int, listed: bool) -> None:
-        self._layout, self._width, self._listed = layout, width, listed
+    def __init__(self, layout: dict[str, Address], width: int, listed: bool, streams: bool) -> None:
+        self._layout, self._width, self._listed, self._streams = layout, width, listed, streams
         self._entry: list[str] = []
         self._body: list[str] = []
         self._declared: dict[str, str] = {}
         self._known: dict[str, str] = {}
+        # Whether a total has been too large for its load.
+        self._cut = "false"
 
     def function(self, routine: Routine) -> str:
         self._member = "%k"
@@ -163,6 +174,38 @@ class _LlvmPrinter:
         place = self._frame(FRAME_PLACES + address.place)
         return self._line(f"getelementptr i8, ptr {place}, i64 {address.offset}", self._entry)
 
+    def _fresh(self, text: str) -> str:
+        """A line that may follow a store."""
+        self._body.append(f"%m{len(self._body)} = {text}")
+        return f"%m{len(self._body) - 1}"
+
+    def _total(self, address: Address, lane: int = 0) -> str:
+        at = self._pointer(address.through, "i32")
+        cell = self._line(f"load i32, ptr {self._line(f'getelementptr i32, ptr {at}, i64 {lane}')}")
+        cell = self._line(f"zext i32 {cell} to i64")
+        return self._line(f"getelementptr i64, ptr {self._base(address)}, i64 {cell}")
+
+    def _add_to_total(self, address: Address, value: str, type: str) -> None:
+        """Lane by lane, since several may have the same cell."""
+        wide, add = ("double", "fadd") if type == "f64" else ("i64", "add")
+        for lane in range(self._width):
+            term = self._line(f"extractelement {self._of(type)} {value}, i32 {lane}")
+            term = term if type == "f64" else self._line(f"sext i32 {term} to i64")
+            at = self._total(address, lane)
+            total = self._fresh(f"{add} {wide} {self._fresh(f'load {wide}, ptr {at}')}, {term}")
+            self._body.append(f"store {wide} {total}, ptr {at}")
+
+    def _take_total(self, address: Address, type: str) -> str:
+        at = self._total(address)
+        total = self._line(f"load i64, ptr {at}")
+        self._body.append(f"store i64 0, ptr {at}")
+        if type == "f64":
+            return self._line(f"bitcast i64 {total} to double")
+        inside = self._call("smin", "i64", ("i64", total), ("i64", str(MOST)))
+        inside = self._call("smax", "i64", ("i64", inside), ("i64", str(-MOST)))
+        self._cut = self._line(f"icmp ne i64 {inside}, {total}")
+        return self._line(f"trunc i64 {inside} to i32")
+
     def _element(self, member: str, kind: str, stride: int, literal: Any) -> str:
         """How many elements a member lies from the first."""
         block = self._line(f"lshr {kind} {member}, {literal(LANES.bit_length() - 1)}")
@@ -175,10 +218,23 @@ class _LlvmPrinter:
         if address.through:
             member = self._line(f"zext i32 {self._load(address.through, 'i32')} to i64")
         at = self._element(member, "i64", address.stride // _BYTES[type], str)
-        return self._line(f"getelementptr {_TYPES[type]}, ptr {self._base(address)}, i64 {at}")
+        at = self._line(f"getelementptr {_TYPES[type]}, ptr {self._base(address)}, i64 {at}")
+        if self._streams and address.stride:
+            self._prefetch(at, _BLOCKS_AHEAD * address.stride, self._width * _BYTES[type])
+        return at
+
+    def _prefetch(self, pointer: str, ahead: int, size: int) -> None:
+        """The processor does not foresee a pass that reads only some fields of each block."""
+        self._declared["prefetch"] = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
+        for offset in range(ahead, ahead + size, 64):
+            if (text := f"getelementptr i8, ptr {pointer}, i64 {offset}") not in self._known:
+                at = self._line(text)
+                self._body.append(f"call void @llvm.prefetch.p0(ptr {at}, i32 0, i32 3, i32 1)")
 
     def _load(self, field: str, type: str) -> str:
         address = self._layout[field]
+        if address.total:
+            return self._take_total(address, type)
         if not address.through or self._width == 1:
             return self._line(f"load {self._of(type)}, ptr {self._pointer(field, type)}, align 4")
         members = self._line(
@@ -189,6 +245,8 @@ class _LlvmPrinter:
         return self._gather(self._base(address), at, "i64", type)
 
     def _store(self, field: str, value: str, type: str) -> None:
+        if self._layout[field].total:
+            return self._add_to_total(self._layout[field], value, type)
         assert self._width == 1 or not self._layout[field].through
         pointer = self._pointer(field, type)
         self._body.append(f"store {self._of(type)} {value}, ptr {pointer}, align 4")
@@ -196,7 +254,7 @@ class _LlvmPrinter:
     def _count(self, code: str) -> str:
         flagged = self._line(f"icmp ne {self._of('i32')} {code}, {self._literal(0, 'i32')}")
         if (width := self._width) == 1:
-            return self._line(f"zext i1 {flagged} to i64")
+            return self._line(f"zext i1 {self._line(f'or i1 {flagged}, {self._cut}')} to i64")
         bits = self._line(f"bitcast {self._of('bool')} {flagged} to i{width}")
         self._declared["ctpop"] = "declare i64 @llvm.ctpop.i64(i64)"
         wide = self._line(f"zext i{width} {bits} to i64")

@@ -26,6 +26,8 @@ SIDES: tuple[Side, Side] = "pre", "post"
 # The step of a synapse's last event.
 UPDATED = "_updated"
 _ELAPSED = Tree("max", STEP - variable(UPDATED), tree.ZERO) * DT
+# Starts the name of a sum's term. Where "sum" reads it, it is the total of the cell's synapses.
+TERM = "_term "
 # What a synapse sends to its projection's receptor.
 INPUT = "post._input"
 # A cell that is defined by equations, or else the unit of each variable that can be read.
@@ -35,8 +37,8 @@ End = CellDefinition | tuple[tuple[str, str], ...]
 class SynapseTask(NamedTuple):
     """An update, and when and for which synapses it runs.
 
-    "early" is before the cells' step, and "groups" after it. "clear" and "sum" are early, and go
-    through the synapses one by one. A number is that of a trigger, and "late" follows those.
+    "early" is before the cells' step, and "groups" after it. "clear" and "sum" are early, and run
+    once for each cell that has synapses. A number is that of a trigger, and "late" follows those.
     """
 
     when: Literal["early", "clear", "sum", "groups", "late"] | int
@@ -123,10 +125,10 @@ def define_synapse(
         return [SynapseTask(when, x.every, update(x.assignments, x.every)) for x in due]
 
     tasks = in_slots("early", "start", "before_groups")
-    terms = tuple((f"_term {target}", node) for target, node in sums)
+    terms = tuple((TERM + target, node) for target, node in sums)
     tasks.append(SynapseTask("early", every, update(terms, every)))
     for target, _ in sums:
-        total = tree.held(target, variable(target) + variable(f"_term {target}"))
+        total = tree.held(target, variable(target) + variable(TERM + target))
         tasks.append(SynapseTask("clear", every, Update({target: tree.held(target, tree.ZERO)})))
         tasks.append(SynapseTask("sum", every, Update({target: total}, ((target, total),))))
     tasks.append(SynapseTask("groups", every, update(tuple(moved.items()), every, at_once=True)))

@@ -12,6 +12,7 @@ from neurochip.compiler.generated import TIME, open_ranges
 from neurochip.dynamics import expressions as tree
 from neurochip.dynamics.cells import INJECTED
 from neurochip.dynamics.ranges import Range, rounded_outward, spanning, still_covers
+from neurochip.dynamics.synapses import TERM
 from neurochip.dynamics.system import linked_field
 from neurochip.engines.cpu.cells import tracked_ranges
 from neurochip.engines.cpu.equation_synapses import EquationSynapses
@@ -132,14 +133,11 @@ class RangeFinder:
                 for name, linked in link.model.linked.items():
                     if span := found.get(linked_field(name)):
                         self._add(linked.part, link.model, {linked.variable: span})
-                for side, group in link.groups.items():
-                    own = {
-                        k.partition(".")[2]: x for k, x in found.items() if k.startswith(f"{side}.")
-                    }
-                    # A sum may pass through values that its cell never sees.
-                    summed = {k: x for k, x in own.items() if f"_term {side}.{k}" in found}
-                    if summed:
-                        self._add(group.population.label, link.model, summed)
+                for term in link.totals.keys() & found.keys():
+                    # Terms have the format of their sum, and may cancel in it.
+                    side, _, name = (summed := term.removeprefix(TERM)).partition(".")
+                    span = spanning(found[term], found.get(summed, ()))
+                    self._add(link.groups[side].population.label, link.model, {name: span})
 
     def _add(
         self, label: str, model: Equations | SynapseEquations, spans: Mapping[str, Range]

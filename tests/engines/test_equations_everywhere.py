@@ -188,3 +188,35 @@ def test_measuring_tells_its_progress_once_it_has_taken_a_while(monkeypatch):
     tasks, done, totals = zip(*told, strict=True)
     assert {*tasks} == {"Measuring ranges in float"} and {*totals} == {60}
     assert 0 < done[0] < done[-1] == 60
+
+
+def summing(weights, posts, **ranges):
+    cell = nc.Equations("total : 1\nv : 1", ranges=ranges)
+    rule = nc.SynapseEquations("total_post = w : 1 (summed)\nw : 1")
+    listed = nc.Listed(np.zeros(len(posts), int), posts, weights, 1.0)
+    cells = nc.Population("cells", 70, cell, record="total")
+    projection = nc.Projection("cells", "cells", listed, dynamics=rule)
+    return nc.Network([cells], [projection], timeline=[nc.Run(3.0)])
+
+
+@pytest.mark.parametrize("count", [1, 37, 20_001])
+@pytest.mark.parametrize("engine", ["float", "emulator"])
+def test_a_sum_takes_each_synapse_once(count, engine):
+    rng = np.random.default_rng(count)
+    weights, posts = rng.normal(size=count), rng.integers(70, size=count)
+    run = nc.run(summing(weights, posts), target="generic", engine=engine)
+    expected = np.bincount(posts, weights, 70)
+    assert run.trace("cells", "total").values[-1] == pytest.approx(expected, abs=1e-4)
+
+
+def test_terms_that_cancel_have_room():
+    run = nc.run(summing([1000.0, -999.0], [3, 3]), target="generic")
+    assert run.trace("cells", "total").values[-1, 3] == pytest.approx(1, abs=1e-4)
+    assert not run.overflows
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_sum_far_beyond_its_range_saturates_and_is_counted(sign):
+    run = nc.run(summing(np.full(999, 0.9 * sign), [3] * 999, total=(-1, 1)), target="generic")
+    assert 1 <= sign * run.trace("cells", "total").values[-1, 3] <= 32
+    assert [(x.register, x.count) for x in run.overflows] == [("synapse", 3)]

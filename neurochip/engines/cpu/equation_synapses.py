@@ -7,6 +7,7 @@ import numpy as np
 
 from neurochip.compiler.circuit import Circuit, Pathway
 from neurochip.dynamics.ranges import Range, spanning
+from neurochip.dynamics.synapses import TERM
 from neurochip.engines.cpu.cells import blocks_of, tracked_ranges
 from neurochip.engines.cpu.kernels.records import LANES
 from neurochip.engines.cpu.layout import Layout, padded
@@ -20,6 +21,10 @@ from neurochip.support.memory import require_memory
 
 # The bytes that a projection's samples may take before the loop hands them over.
 _SAMPLE_BYTES = 1 << 22
+
+
+def side_of(term: str) -> str:
+    return term.removeprefix(TERM).partition(".")[0]
 
 
 class Events(NamedTuple):
@@ -40,6 +45,7 @@ class EquationSynapses:
     """In the order of the stream, in blocks like those of cells.
 
     `varied` has each synapse's cells and constants. `common` is one block that all of them share.
+    The terms of a summed variable are not kept, and go straight into its cells' `totals`.
     """
 
     def __init__(
@@ -69,13 +75,27 @@ class EquationSynapses:
         )
         kinds = slice(None), reached, ~reached
         self.degrees = np.stack([np.bincount(given.pre[kept], minlength=size) for kept in kinds])
-        self.state = self._blocks(self.rule.synapse or {"unused": number}, self.plastic.synapses)
+        self.totals = {
+            name: np.zeros(self.groups[side_of(name)].population.size + 1, np.int64)
+            for name in self.rule.synapse
+            if name.startswith(TERM)
+        }
+        self._variables = {k: x for k, x in self.rule.synapse.items() if k not in self.totals}
+        self.state = self._blocks(self._variables or {"unused": number}, self.plastic.synapses)
         own = {name: values for name, values in constants.items() if np.ndim(values)}
         ends = {"pre": given.pre, "post": given.post}
         ends |= {name: link.members for name, link in self.model.linked.items()}
+        ends |= {name: ends[side_of(name)] for name in self.totals}
         self.varied = self._blocks(
             dict.fromkeys(own, number) | dict.fromkeys(ends, np.int32), own | ends
         )
+        self.one_for_each_cell = {}
+        for name, totals in self.totals.items():
+            chosen = np.full(totals.size, -1, np.int32)
+            chosen[ends[name]] = np.arange(self.size, dtype=np.int32)
+            self.one_for_each_cell[side_of(name)] = chosen[chosen >= 0]
+            # The spare lanes add to a total that is no cell's.
+            self.varied[name].flat[self.size :] = totals.size - 1
         stored = [name for task in self.rule.code or () for name, _ in task.routine.stores]
         common = {name: values for name, values in constants.items() if name not in own}
         common |= {name: np.inf for name in stored if name.startswith("least ")}
@@ -94,6 +114,7 @@ class EquationSynapses:
 
     def copy(self) -> "EquationSynapses":
         twin = copy_with_own(self, "state", "common", "samples", "_assigned")
+        twin.totals = {name: np.zeros_like(totals) for name, totals in self.totals.items()}
         twin.events = [
             x._replace(history=x.history.copy(), counts=x.counts.copy()) for x in self.events
         ]
@@ -120,7 +141,7 @@ class EquationSynapses:
 
     def ranges(self) -> dict[str, Range]:
         """In floats: what each variable has held, and each of the cells' that it has used."""
-        found = {name: spanning(self.plastic.synapses.get(name, 0)) for name in self.rule.synapse}
+        found = {name: spanning(self.plastic.synapses.get(name, 0)) for name in self._variables}
         for more in (self._assigned, tracked_ranges(self.common, LANES)):
             found |= {name: spanning(found.get(name, ()), span) for name, span in more.items()}
         return found
@@ -156,7 +177,7 @@ class EquationSynapses:
         projection, earlier = self.pathway.projection, old.pathway.projection
         if projection.continues(earlier):
             fresh = {self.model.weight} if projection.synapses is not earlier.synapses else set()
-            for name in (self.rule.synapse.keys() & old.rule.synapse.keys()) - fresh:
+            for name in (self._variables.keys() & old._variables.keys()) - fresh:
                 self.assign(name, old.values(name))
 
     def drained(self, step: int) -> Array:

@@ -20,6 +20,8 @@ from neurochip.support.arrays import Array
 
 # The order in a step, as Brian2 has it. The cells come between "sum" and "groups".
 _ORDER = "sample", "early", "clear", "sum", "groups", "pre", "post", "late"
+# About as many synapses as a core's own cache holds.
+_CACHED = 1 << 14
 
 
 class TaskTables:
@@ -87,16 +89,15 @@ class TaskTables:
                     max((x.side for x in link.model.all_triggers[: when + 1]), key=_ORDER.index),
                 )
                 values |= self._triggered(link, task)
-            elif when == "clear":
-                side = task.routine.stores[0][0].partition(".")[0]
-                ids = np.unique(link.varied[side].ravel()[: link.size], return_index=True)[
-                    1
-                ].astype(np.int32)
+            elif when in ("clear", "sum"):
+                ids = link.one_for_each_cell[task.routine.stores[0][0].partition(".")[0]]
                 values["count"] = ids.size
-            width = VECTOR if ids is None and when != "sum" else 1
-            used = {*task.routine.loads, *dict(task.routine.stores), *SIDES, *link.model.linked}
+            width = VECTOR if ids is None else 1
+            used = {*task.routine.loads, *dict(task.routine.stores)}
+            used |= {layout[name].through for name in used & layout.keys()}
             own = tuple((name, at) for name, at in layout.items() if name in used)
-            self._kept.append(code := compiled(task.routine, own, width, ids is not None))
+            streams = ids is None and link.size > _CACHED
+            self._kept.append(code := compiled(task.routine, own, width, ids is not None, streams))
             lists = self._address(link.table), 0 if ids is None else self._address(ids)
             yield when, values | {"function": code.address, "frame": np.array([0, *lists, *places])}
 
@@ -120,6 +121,10 @@ class TaskTables:
                 linked.variable
             ]
             places.append(state.ctypes.data)
+        for name, totals in link.totals.items():
+            layout[f"cell of {name}"] = layout[name]
+            layout[name] = Address(len(places), 0, 0, f"cell of {name}", total=True)
+            places.append(totals.ctypes.data)
         inputs, everyone = self._pending.inputs, self._pending.layout
         first = link.pathway.receptor * everyone.neurons + everyone.span(link.groups["post"]).start
         layout[INPUT] = Address(len(places), 0, LANES * inputs.itemsize, "post")
