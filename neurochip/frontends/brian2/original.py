@@ -17,7 +17,7 @@ import numpy as np
 from neurochip.engines.reference.brian2.library import runtime
 from neurochip.frontends.brian2.labels import Labels
 from neurochip.frontends.brian2.recorder import Brian2Recorder, Variable
-from neurochip.frontends.brian2.surroundings import StoreKey, diverted
+from neurochip.frontends.brian2.surroundings import Enough, StoreKey, diverted
 from neurochip.importing.scripts.runner import Script, execute
 from neurochip.model.network import Network
 from neurochip.model.originals import SpikingOriginal
@@ -26,6 +26,9 @@ from neurochip.model.recording import Recording, Segment
 from neurochip.support.arrays import Array, steps_covering
 from neurochip.support.errors import ModelError, NeurochipError
 from neurochip.support.findings import ANOTHER_DRAW, Finding
+
+# On NumPy, a call costs as much as so many neurons, and so many steps as much as compiling.
+_MEMBERS_OF_A_CALL, _LONG = 4000, 400_000
 
 
 def segment_lengths(network: Network) -> list[int]:
@@ -48,14 +51,10 @@ class ScriptOriginal(SpikingOriginal):
 
     def record(self, watched: Network) -> Recording:
         listener = _Rerun(self, watched)
-        with _quietly(), diverted(listener), contextlib.suppress(_Enough):
+        with _quietly(), diverted(listener), contextlib.suppress(Enough):
             execute(self.script)
             listener.draw_out()
         return listener.recording()
-
-
-class _Enough(BaseException):
-    """Ends the script, which would go on to plot and save. No `except Exception` catches it."""
 
 
 class _Rerun:
@@ -82,7 +81,7 @@ class _Rerun:
         if network.id not in self._networks:
             self._networks.append(network.id)
         if not self._is_watched(network):
-            with self._drawing_apart():
+            with self._drawing_apart(), _compiled_if_long(self._watched):
                 brian2.Network.run(network, duration, namespace=namespace)
             return
         self._labels.add(network.sorted_objects, namespace)
@@ -92,7 +91,7 @@ class _Rerun:
             return
         if self._returning is not None and self._returning != self._segments[-1]:
             if len(self._segments) == len(self._wanted):
-                raise _Enough
+                raise Enough
             self._segments.append(self._returning)
         self._returning, self._latest = None, (network, set(network.objects), dict(namespace))
         # A segment that starts from a file's state does not start at time 0.
@@ -101,7 +100,7 @@ class _Rerun:
         ends = lengths and (len(self._segments), stop) == (len(lengths), lengths[-1])
         if last and (ends or stop >= self._wanted[-1]):
             self._advance(self._wanted[-1] - start)
-            raise _Enough
+            raise Enough
         self._advance(stop - start)
         if self._reached == stop:
             network.t_ = now / 1e3 + float(duration)
@@ -148,7 +147,7 @@ class _Rerun:
         assert self._latest
         network, _, namespace = self._latest
         objects = {self._labels[item.id]: item for item in network.sorted_objects}
-        with self._drawing_apart(), _noting_draws() as draws:
+        with self._drawing_apart(), _compiled_if_long(self._watched), _noting_draws() as draws:
             piece = self._recorder.run(network, self._reached, steps, namespace, objects)
         self._drew |= any(draws)
         self._segments[-1].append(piece)
@@ -195,7 +194,7 @@ class NetworkOriginal(SpikingOriginal):
                 network.objects, network.t_ = set(self._objects.values()), 0.0
                 for item in network.objects:
                     item._network = None
-                with _noting_draws() as draws:
+                with _compiled_if_long(watched), _noting_draws() as draws:
                     segments.append(recorder.run(network, 0, steps, self._namespace, self._objects))
                 drew |= any(draws)
         return _recording(watched, segments, drew)
@@ -219,6 +218,13 @@ class _State:
 
 def _copied(attributes: Mapping[str, Any]) -> dict[str, Any]:
     return {k: x.copy() if type(x) in (list, dict, set) else x for k, x in attributes.items()}
+
+
+def _compiled_if_long(watched: Network) -> contextlib.AbstractContextManager[Any]:
+    """Brian2's own default, which is Cython if there is a compiler, where compiling pays."""
+    members = sum(part.size for part in watched.populations)
+    steps = watched.duration / watched.dt * (1 + members / _MEMBERS_OF_A_CALL)
+    return patch.dict(brian2.prefs.prefs, {"codegen.target": "auto"} if steps > _LONG else {})
 
 
 @contextlib.contextmanager

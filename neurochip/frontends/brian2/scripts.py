@@ -14,10 +14,11 @@ from unittest.mock import patch
 import numpy as np
 
 from neurochip.compiler.losses import Unsupported
-from neurochip.frontends.brian2.surroundings import StoreKey, diverted
-from neurochip.importing.scripts.playback import ScalesExceeded, Staging
+from neurochip.frontends.brian2.surroundings import Enough, StoreKey, diverted
+from neurochip.importing.scripts.playback import ScalesExceeded
 from neurochip.importing.scripts.runner import Captured, Script, execute
 from neurochip.importing.scripts.shelf import Shelf
+from neurochip.support.arrays import is_whole
 from neurochip.support.errors import ModelError, NeurochipError, Refusal
 from neurochip.support.findings import Finding
 
@@ -39,12 +40,12 @@ def play(script: Script) -> list[Captured]:
 
 
 def _play(script: Script, written: set[int]) -> list[Captured]:
-    path, player = script.path, _Player(script.staging, script.path, written)
+    path, player = script.path, _Player(script, written)
     with diverted(player):
         from neurochip.frontends.brian2.original import ScriptOriginal, segment_lengths
 
         try:
-            with player.reading():
+            with player.reading(), contextlib.suppress(Enough):
                 execute(script)
         except _Restart as restart:
             raise restart.args[0] from None
@@ -86,10 +87,10 @@ class _Player:
     `written`. Otherwise code is made from its equations.
     """
 
-    def __init__(self, staging: Staging, path: Path, written: set[int]) -> None:
-        self._written = written
-        self._staging, self._path = staging, path.resolve()
-        self._seeds = _seeds(staging.seed or 0)
+    def __init__(self, script: Script, written: set[int]) -> None:
+        self._written, self._wanted = written, script.network
+        self._staging, self._path = script.staging, script.path.resolve()
+        self._seeds = _seeds(script.staging.seed or 0)
         self.simulations: dict[Any, Any] = {}
         self._in_use: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
         self._shelf = Shelf()
@@ -175,11 +176,22 @@ class _Player:
             raise first if first and not _is_import(first) else refusal from None
 
     def _retire_unused(self) -> None:
-        """The network behind Brian2's plain `run` takes a new id for each new set of objects."""
-        for key, simulation in self.simulations.items() if self._staging.own_sake else ():
-            if getattr(self._in_use.get(key), "id", None) != key:
+        """A script that is run only for one of its networks ends once that can run no more."""
+        unused = [key for key in self.simulations if not self._can_run(key)]
+        if self._staging.own_sake:
+            for key in unused:
                 with contextlib.suppress(OSError):
-                    simulation.retire(self._shelf)
+                    self.simulations[key].retire(self._shelf)
+        elif is_whole(self._wanted, 1):
+            first = [*self.simulations.items()][: self._wanted]
+            # One that has not run yet has no number.
+            settled = len(first) == self._wanted and all(x.has_run for _, x in first)
+            if settled and first[-1][0] in unused:
+                raise Enough
+
+    def _can_run(self, key: Any) -> bool:
+        """The network behind Brian2's plain `run` takes a new id for each new set of objects."""
+        return getattr(self._in_use.get(key), "id", None) == key
 
     def stored(self, network: Any, key: StoreKey) -> None:
         self._stored_draws[key] = self._draw

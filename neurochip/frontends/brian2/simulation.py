@@ -114,6 +114,10 @@ class ScriptSimulation:
             self.let_go()
 
     @property
+    def has_run(self) -> bool:
+        return bool(self._timeline)
+
+    @property
     def engine_results(self) -> Results | None:
         return self.playback.results if self.playback.session else self._shelved
 

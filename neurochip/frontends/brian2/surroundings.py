@@ -4,9 +4,11 @@ import contextlib
 import gc
 import multiprocessing
 import sys
+import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import FrameType, SimpleNamespace
 from typing import Any, Protocol
 from unittest.mock import patch
 
@@ -17,6 +19,10 @@ from neurochip.support.errors import ModelError
 
 # The file of a stored state, or None for one in memory, and its name.
 StoreKey = tuple[Path | None, str]
+
+
+class Enough(BaseException):
+    """Ends the script, which would go on to plot and save. No `except Exception` catches it."""
 
 
 class Listener(Protocol):
@@ -48,6 +54,7 @@ def diverted(listener: Listener) -> Iterator[None]:
             replace(module, "set_device", standalone.set_device)
         replace(brian2.devices.RuntimeDevice, "run", standalone.run)
         replace(multiprocessing, "Pool", SerialPool)
+        replace(brian2.core.magic, "inspect", SimpleNamespace(stack=_frames))
         # Objects then get the same names in every execution, whatever is left of earlier ones.
         replace(InstanceFollower, "instance_sets", defaultdict(InstanceTrackerSet))
         # Setting a model up then needs no compiler.
@@ -108,6 +115,11 @@ def _methods(
 
     methods: list[Callable[..., None]] = [run, store, restore]
     return [*((kind, method.__name__, method) for method in methods), (device, "seed", seed)]
+
+
+def _frames() -> list[tuple[FrameType, int]]:
+    """`inspect.stack` would search every module for the source of each frame, at every `run`."""
+    return list(traceback.walk_stack(sys._getframe(1)))
 
 
 def _rewind(brian2: Any, dt: Any) -> None:

@@ -172,6 +172,22 @@ for size in (2, 3):
     assert (second.populations[0].size, second.original.record(second).duration) == (3, 3)
 
 
+def test_a_script_ends_once_the_chosen_network_can_run_no_more(tmp_path):
+    text = """
+kept = Network(NeuronGroup(1, 'dv/dt = (1 - v**2) / ms : 1'))
+kept.run(1 * ms)
+for size in (2, 3, 4):
+    start_scope()
+    G = NeuronGroup(size, 'dv/dt = (1 - v**2) / ms : 1')
+    run(size * ms)
+kept.run(5 * ms)
+assert len(sys.argv) == 1
+"""
+    (path := tmp_path / "four.py").write_text(f"import sys\n{HEAD}{text}")
+    assert nc.load(path, network=2, arguments=["never reached"]).duration == 2
+    assert nc.load(path, network=1).duration == 6
+
+
 def test_a_script_loads_though_the_default_target_lacks_its_synapses(tmp_path):
     (path := tmp_path / "model.py").write_text(HEAD + MODELS["NMDA and gap junctions, summed"])
     network = nc.load(path)

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain, count
 from typing import Any
 
 import brian2
@@ -71,7 +72,8 @@ class Code:
         """Like this name, and not in use."""
         name = name.strip("_") or "value"
         taken = {*_TAKEN, *self.lines, *self.parameters, *self.scope.owner.variables}
-        return next(x for x in (name, *(f"{name}_{k}" for k in range(2, 10**4))) if x not in taken)
+        numbered = (f"{name}_{k}" for k in count(2))
+        return next(x for x in chain([name], numbered) if x not in taken)
 
     def constant(self, name: str, values: Values, unit: str = "1", key: Any = None) -> str:
         """The name of a parameter with these values, in SI units."""
