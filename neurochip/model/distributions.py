@@ -166,3 +166,18 @@ class Gamma(Distribution):
 
     def draw(self, rng: Generator, count: int) -> Array:
         return rng.gamma(self.shape, self.scale, count)
+
+
+@dataclass(frozen=True)
+class Folded(Distribution):
+    """The magnitudes of another distribution's values, from `least` on, with this `sign`."""
+
+    source: Distribution
+    sign: int = 1
+    least: float = 0.0
+
+    def draw(self, rng: Generator, count: int) -> Array:
+        values = self.source.draw(rng, count)
+        # A short delay is lengthened, whatever its sign.
+        np.maximum(values, self.least, out=values) if self.least else np.abs(values, out=values)
+        return values if self.sign > 0 else np.negative(values, out=values)

@@ -10,6 +10,7 @@ from pyNN.parameters import ParameterSpace
 
 from neurochip.model.connectivity import Listed
 from neurochip.model.connectors.seeded import Connector
+from neurochip.model.distributions import Distribution
 from neurochip.pynn import values
 from neurochip.pynn.pieces import Piece
 from neurochip.support.arrays import Array
@@ -53,6 +54,7 @@ class Connections:
     order: Array
     check: Any
     fits_rule: Any
+    delayed: Any
     invalid: Any
     signed: Any
     _handle_distance_expressions: Any
@@ -164,7 +166,7 @@ class Connections:
             ParameterSpace(others, schema, self.shape, kind)
         )
         ruled = all(isinstance(piece.written.synapses, Connector) for piece in self.pieces)
-        if ruled and not lists and not self.learns and self.fits_rule(parameters):
+        if ruled and not lists and not self.learns and self.fits_rule(parameters, self.__len__):
             self._set_in_rules({name: values.for_rule(one) for name, one in parameters.items()})
         else:
             self._set_each(parameters, lists)
@@ -175,6 +177,8 @@ class Connections:
     def _set_in_rules(self, new: dict[str, Any]) -> None:
         if "weight" in new:
             new["weight"] = self.signed(new["weight"])
+        if isinstance(new.get("delay"), Distribution):
+            new["delay"] = self.delayed(new["delay"])
         carried = {name: new.pop(name) for name in _CARRIED if name in new}
         pieces = []
         for piece in self.pieces:

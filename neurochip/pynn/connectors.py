@@ -168,7 +168,11 @@ def _by_rule(projection: Any, connector: Any, make: RuleMaker) -> None:
         connector, connectors.AllToAllConnector | connectors.FixedProbabilityConnector
     )
     ordered = isinstance(connector, connectors.OneToOneConnector) and not parameters.is_homogeneous
-    if (whole or pairwise) and not ordered and projection.fits_rule(parameters):
+
+    def count() -> int:
+        return make(*projection.shape, weight=0, delay=0).count
+
+    if (whole or pairwise) and not ordered and projection.fits_rule(parameters, count):
         projection.add_rules(make, barred, seed, parameters)
         return
     # Cell IDs are unique across populations, so one rule over them spans two assemblies.

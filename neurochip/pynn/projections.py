@@ -1,6 +1,6 @@
 """Projections. One between assemblies is a model projection for each pair of their members."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -14,7 +14,7 @@ from pyNN.space import Space
 from neurochip.model import parts as model
 from neurochip.model.cells import MODULATORS, Receptor
 from neurochip.model.connectivity import Connectivity, Listed
-from neurochip.model.distributions import Distribution
+from neurochip.model.distributions import Distribution, Folded
 from neurochip.pynn import connectors, simulator, values
 from neurochip.pynn.connections import Connections
 from neurochip.pynn.exceptions import InvalidConnection
@@ -143,7 +143,7 @@ class Projection(Connections, common.Projection, metaclass=Followed):
     def lazy_parameters(self) -> ParameterSpace:
         return self._connector._parameters_from_synapse_type(self)
 
-    def fits_rule(self, parameters: ParameterSpace) -> bool:
+    def fits_rule(self, parameters: ParameterSpace, count: Callable[[], int]) -> bool:
         return all(
             values.fits_rule(lazy) if name in ("weight", "delay") else lazy.is_homogeneous
             for name, lazy in parameters.items()
@@ -152,8 +152,9 @@ class Projection(Connections, common.Projection, metaclass=Followed):
     def signed(self, weight: Values) -> Values:
         self._receptor = self._receptor or self._receptor_for(weight)
         sign = self._receptor.sign
-        if np.asarray(weight).dtype == object:  # A distribution, which the compiler checks.
-            return weight
+        if isinstance(weight, Distribution):  # The compiler checks its values.
+            folds = self.state.spynnaker_conventions
+            return Folded(weight, sign, seed=weight.seed) if folds else weight
         if self.state.spynnaker_conventions:
             return sign * np.abs(weight)
         wrong = np.ravel(np.multiply(weight, sign) < 0)

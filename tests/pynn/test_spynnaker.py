@@ -119,3 +119,24 @@ def test_a_seed_gives_a_population_its_own_draws():
     drawn = [sim.Population(3, sim.IF_curr_exp(i_offset=law), seed=k) for k in (1, 1, 2)]
     first, again, other = (cells.get("i_offset") for cells in drawn)
     assert first == again and not np.isin(first, other).any()
+
+
+def test_many_random_weights_stay_a_rule_and_take_the_receptors_sign(monkeypatch, tmp_path):
+    monkeypatch.setattr("neurochip.pynn.connectors.MOST_SYNAPSES", 1000)
+    sim.setup(timestep=1.0)
+    cells = sim.Population(100, sim.IF_curr_exp())
+    weight, delay = (sim.RandomDistribution("normal", x) for x in ((0.0, 0.1), (1.0, 1.0)))
+    synapse = sim.StaticSynapse(weight=weight, delay=delay)
+    for count in (1000, 20_000):
+        sim.Projection(
+            cells, cells, sim.FixedTotalNumberConnector(count), synapse, None, "inhibitory"
+        )
+    network = pynn.network()
+    few, many = (x.synapses for x in network.projections)
+    assert (type(few), type(many)) == (nc.Listed, nc.FixedTotal)
+    drawn = many.gather()
+    assert drawn.weight.max() <= 0
+    assert drawn.weight.mean() == pytest.approx(-0.1 * np.sqrt(2 / np.pi), rel=0.02)
+    assert (drawn.delay.min(), np.mean(drawn.delay == 1)) == (1, pytest.approx(0.5, abs=0.02))
+    nc.save_program(nc.compile(network, scales="vendor"), tmp_path / "drawn.nchip")
+    assert nc.load(tmp_path / "drawn.nchip").network.projections[1].as_written.total == 20_000

@@ -1,5 +1,6 @@
 """Projections as sPyNNaker has them. Each makes its own draws, and the receptor gives the sign."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -9,6 +10,7 @@ from pyNN import connectors as standard
 from pyNN.parameters import LazyArray, ParameterSpace
 
 from neurochip.model.connectivity import Listed
+from neurochip.model.distributions import Distribution, Folded
 from neurochip.pynn import connectors, projections, values
 from neurochip.pynn.connections import ENDS, as_matrix
 from neurochip.pynn.pieces import MODULATOR_NAMES
@@ -80,20 +82,26 @@ class Projection(projections.Projection):
             columns = {name: column for name, column in columns.items() if name not in random}
         super()._add_gathered(columns)
 
-    def fits_rule(self, parameters: ParameterSpace) -> bool:
-        """A rule cannot take the magnitude of a random weight, or lengthen a random delay."""
-        return all(
-            lazy.is_homogeneous
-            or (name == "delay" and values.fits_rule(lazy) and _least(lazy) >= self.state.dt / 2)
+    def fits_rule(self, parameters: ParameterSpace, count: Callable[[], int]) -> bool:
+        """Few synapses with random weights or short delays keep PyNN's own draws."""
+        plain = all(
+            lazy.is_homogeneous or (name == "delay" and _least(lazy) >= self.state.dt / 2)
             for name, lazy in parameters.items()
+            if values.fits_rule(lazy)
         )
+        large = plain or count() > connectors.MOST_SYNAPSES
+        return large and super().fits_rule(parameters, count)
 
     def delayed(self, delay: Values) -> Values:
         dt = self.state.dt
-        if np.asarray(delay).dtype == object or not np.any(delay < dt * (1 - GRID_TOLERANCE)):
+        drawn = isinstance(delay, Distribution)
+        least = getattr(delay, "low", -np.inf) if drawn else np.min(delay, initial=np.inf)
+        if least >= (dt / 2 if drawn else dt * (1 - GRID_TOLERANCE)):
             return delay
         message = f"Delays below one step become {dt:g} ms, as in sPyNNaker."
         self.state.note("short-delay", f"projection {self.label!r}", message)
+        if drawn:
+            return Folded(delay, least=dt, seed=delay.seed)
         return np.maximum(delay, dt) if np.ndim(delay) else dt
 
     def _note_delays_on_board(self) -> None:
