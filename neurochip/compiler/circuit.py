@@ -159,6 +159,21 @@ class Circuit:
     def parts(self) -> list[Any]:
         return [*self.groups.values(), *self.pathways.values(), *self.injections.values()]
 
+    @cached_property
+    def pathways_onto(self) -> Mapping[str, list[Pathway]]:
+        return grouped(self.pathways.values(), lambda x: x.projection.post)
+
+    @cached_property
+    def injections_into(self) -> Mapping[str, list[Injection]]:
+        return grouped(self.injections.values(), lambda x: x.population)
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:
+    groups: dict[str, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
 
 def distinct(items: Iterable[Item]) -> tuple[Item, ...]:
     return tuple({id(item): item for item in items}.values())

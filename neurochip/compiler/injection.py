@@ -153,11 +153,12 @@ class Feed:
             fed = np.concatenate([np.empty(0, int), *(x.neurons for x in own)])
             neurons = np.flatnonzero(np.bincount(fed))  # far quicker than np.unique
         self.neurons = neurons
-        self._sources = []
+        self._sources, padded, everyone = [], np.append(neurons, -1), np.arange(neurons.size)
         for item in own:
-            if (positions := np.flatnonzero(np.isin(item.neurons, neurons))).size:
-                columns = neurons.searchsorted(item.neurons[positions])
-                whole = np.array_equal(columns, np.arange(neurons.size))
+            columns = neurons.searchsorted(item.neurons)
+            if (positions := np.flatnonzero(padded[columns] == item.neurons)).size:
+                columns = columns[positions]
+                whole = np.array_equal(columns, everyone)
                 self._sources.append((item, positions, None if whole else columns))
 
     def piece(self, start: int, stop: int) -> tuple[Array, int]:

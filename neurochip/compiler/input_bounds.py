@@ -1,8 +1,9 @@
 """The range that a population's scales have to cover, over all of the known timeline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from neurochip.support.arrays import Array, Values
 ASSUMED_RATE = 50.0
 # The same in spikes for each step, for trained networks, whose step has no set meaning in time.
 _TRAINED_RATE = 0.1
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +41,7 @@ class InputBounds:
     likely: Array
     sustained: Array
     busy: Array
-    # For each neuron, bounds on its injected current (nA), and the values given to its state.
+    # For each neuron, bounds on its injected current (nA), and on the values given to its state.
     least_injected: Array
     most_injected: Array
     states: tuple[tuple[str, Array], ...]
@@ -93,6 +95,19 @@ class InputBounds:
         return spikes, weight
 
 
+def once_for_bounds(function: Callable[..., Result]) -> Callable[..., Result]:
+    """For what goes through all versions, and is wanted again for each of them."""
+
+    @wraps(function)
+    def remembered(bounds: InputBounds, *arguments: Hashable) -> Result:
+        known = vars(bounds).setdefault("_known", {})
+        if (key := (function.__name__, *arguments)) not in known:
+            known[key] = function(bounds, *arguments)
+        return known[key]
+
+    return remembered
+
+
 def input_bounds_of(
     label: str, circuits: Sequence[Circuit], mean_field: MeanField | None = None
 ) -> InputBounds:
@@ -108,8 +123,8 @@ def input_bounds_of(
     for circuit in circuits:
         peak, mean, low, high = np.zeros(shape), np.zeros(shape), np.zeros(size), np.zeros(size)
         usual, idle = np.zeros(shape), np.ones(shape)
-        for pathway in circuit.pathways.values():
-            if pathway.projection.post == label and not pathway.modulates:
+        for pathway in circuit.pathways_onto.get(label, ()):
+            if not pathway.modulates:
                 pathways.append(pathway)
                 source = circuit.groups[pathway.projection.pre]
                 arriving = _arriving(pathway, source, dt)
@@ -118,11 +133,10 @@ def input_bounds_of(
                 usual[pathway.receptor] += _likely(pathway, source, *arriving)
                 mean[pathway.receptor] += arriving[1]
                 idle[pathway.receptor] *= 1 - _busy(pathway, source, arriving[1], dt)
-        for injection in circuit.injections.values():
-            if injection.population == label:
-                lowest, highest = injection.waveform.bounds()
-                np.add.at(low, injection.neurons, np.minimum(lowest, 0))
-                np.add.at(high, injection.neurons, np.maximum(highest, 0))
+        for injection in circuit.injections_into.get(label, ()):
+            lowest, highest = injection.waveform.bounds()
+            np.add.at(low, injection.neurons, np.minimum(lowest, 0))
+            np.add.at(high, injection.neurons, np.maximum(highest, 0))
         if isinstance(versions[0].cell, DiscreteLIF):
             usual, mean = peak, np.maximum(mean, _TRAINED_RATE * peak)
         volley, sustained = np.maximum(volley, peak), np.maximum(sustained, mean)
@@ -135,19 +149,31 @@ def input_bounds_of(
         ]
     states = [item for version in versions for item in version.initial_state().items()]
     states += assigned
-    values = tuple((name, np.broadcast_to(value, size)) for name, value in states)
+    values = tuple((name, np.broadcast_to(value, size)) for name, value in _extremes(states))
     names = frozenset(name for name, _ in assigned)
     modulators = tuple(
         (pathway, *_arriving(pathway, circuit.groups[pathway.projection.pre], dt))
         for circuit in circuits
-        for pathway in circuit.pathways.values()
-        if pathway.projection.post == label and pathway.modulates
+        for pathway in circuit.pathways_onto.get(label, ())
+        if pathway.modulates
     )
     inputs = distinct(pathways), volley, likely, sustained, busy
     mean_field = mean_field or MeanField(circuits[0])
     bounds = InputBounds(dt, versions, *inputs, least, most, values, names, modulators, mean_field)
     shares = tuning.get(label, UNADJUSTED).scales
     return bounds if shares is None else replace(bounds, shares=shares)
+
+
+def _extremes(states: Iterable[tuple[str, Values]]) -> Iterator[tuple[str, Values]]:
+    """Each variable's least and most, or its one value. NaN stands for a neuron that gets none."""
+    ends: dict[str, tuple[Values, Values]] = {}
+    for name, values in states:
+        least, most = ends.get(name, (values, values))
+        ends[name] = np.fmin(least, values), np.fmax(most, values)
+    for name, (least, most) in ends.items():
+        yield name, least
+        if not np.array_equal(least, most, equal_nan=True):
+            yield name, most
 
 
 def _measured(volley: Array, sustained: Array, tuned: Adjustment) -> tuple[Array, Array]:

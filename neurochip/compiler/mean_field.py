@@ -164,7 +164,9 @@ class MeanField:
         totals: dict[str, Array | None] = {}
         for injection in self._circuit.injections.values():
             label, waveform = injection.population, injection.waveform
-            total = totals.setdefault(label, np.zeros(self._circuit.groups[label].population.size))
+            if label not in totals:
+                totals[label] = np.zeros(self._circuit.groups[label].population.size)
+            total = totals[label]
             levels = waveform.levels if isinstance(waveform, Stairs) else np.zeros((0, 1))
             on = levels[levels.any(axis=1)]
             if total is None or len(on) != 1:

@@ -263,3 +263,21 @@ def test_ctrl_c_keeps_the_data_and_the_time_and_the_run_goes_on(monkeypatch):
 def test_the_seeds_of_other_backends_count(given):
     sim.setup(**given, verbosity="error", n_threads=2)
     assert sim.network().seed == 7
+
+
+@pytest.mark.parametrize(
+    ("rate", "kept"), [(15.0, True), (35.0, True), (90.0, False), (2.0, False)]
+)
+def test_a_trial_with_like_input_is_not_compiled_again(rate, kept):
+    sim.setup(timestep=1.0)
+    noise = sim.Population(400, sim.SpikeSourcePoisson(rate=20.0))
+    cells = sim.Population(5, sim.IF_curr_exp())
+    sim.Projection(noise, cells, sim.AllToAllConnector(), sim.StaticSynapse(weight=0.02))
+    noise.record("spikes")
+    sim.run(10.0)
+    first = sim.simulator.state.playback.session
+    sim.reset()
+    noise.set(rate=rate)
+    sim.run(1000.0)
+    assert (sim.simulator.state.playback.session is first) == kept
+    assert noise.mean_spike_count() == pytest.approx(rate, rel=0.1)

@@ -18,7 +18,7 @@ from neurochip.chips.loihi.learning_terms import LearningUnits, Product, RuleTer
 from neurochip.chips.loihi.neurons import GivenBias, RoundedBias
 from neurochip.compiler.circuit import Group, Pathway, Scales, distinct
 from neurochip.compiler.discrete_cells import stepped_discrete
-from neurochip.compiler.input_bounds import InputBounds
+from neurochip.compiler.input_bounds import InputBounds, once_for_bounds
 from neurochip.compiler.losses import Ledger, unsupported
 from neurochip.compiler.quantizer import GAINS, MILLION, Encoding, Quantizer, Setting, compensates
 from neurochip.compiler.stand_ins import chip_variable
@@ -239,6 +239,7 @@ def _receptors_in_use(bounds: InputBounds) -> int:
     return sum(1 << receptor for receptor in used)
 
 
+@once_for_bounds
 def _reason_for_two_compartments(bounds: InputBounds, receptors: int) -> str:
     if isinstance(bounds.population.cell, CurrAlpha):
         return "each alpha current has one of its own"

@@ -13,7 +13,7 @@ from neurochip.chips.loihi.arithmetic import DECAY_UNIT, INPUT_GAIN, INPUT_MOST,
 from neurochip.chips.loihi.atrlif import THETA_MOST
 from neurochip.chips.loihi.neurons import BIAS_MOST, THRESHOLD_MOST, LoihiMembrane
 from neurochip.compiler.circuit import Pathway, Scales
-from neurochip.compiler.input_bounds import ASSUMED_RATE, InputBounds
+from neurochip.compiler.input_bounds import ASSUMED_RATE, InputBounds, once_for_bounds
 from neurochip.compiler.losses import NOTABLE_LOSS, TOLERATED_LOSS
 from neurochip.compiler.quantizer import compensates, weight_loss
 from neurochip.model.cells import ATRLIF, LIF, AdaptiveCurrExp, DiscreteLIF, SubtractingLIF
@@ -60,6 +60,7 @@ def weight_step(largest: Values, fixed: Mapping[str, int]) -> Array:
     return np.clip(2.0**needed, 1, spare * 2.0 ** EXPONENTS[-1])
 
 
+@once_for_bounds
 def ceilings(bounds: InputBounds, generation: int) -> Ceilings:
     # Sizes in mV become mantissas through this factor.
     room = LoihiMembrane.of(bounds.population, bounds.dt).gap / bounds.shares / INPUT_GAIN

@@ -84,8 +84,8 @@ class Currents:
 
     def __init__(self, circuit: Circuit, layout: Layout) -> None:
         self._first, self._injections = layout.first, dict(circuit.injections)
-        self._fed = [item.population for item in self._injections.values()]
-        self._feeds = {label: Feed(self._injections.values(), label) for label in self._fed}
+        self._fed = circuit.injections_into
+        self._feeds = {label: Feed(own, label) for label, own in self._fed.items()}
         self._levels: dict[str, Array] = {}
 
     def set_drive(self, cells: CellState, step: int) -> None:
@@ -105,7 +105,7 @@ class Currents:
             self._injections[label] = replace(injection, waveform=steady)
             self._feeds[population] = Feed(self._injections.values(), population)
         self._levels[label][0], own = levels, cells[population]
-        if self._fed.count(population) > 1:
+        if len(self._fed[population]) > 1:
             self.set_drive(own, step)
             return True
         assert own.group.drive

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from neurochip.importing.scripts.shelf import Shelf
+from neurochip.model.cells import Poisson, SpikeArray
 from neurochip.model.connectivity import Synapses
 from neurochip.model.footprint import require_room_for_traces
 from neurochip.model.network import Network
-from neurochip.model.parts import Part, Projection
+from neurochip.model.parts import Part, Population, Projection
 from neurochip.model.recording import Recording, Segment
+from neurochip.model.sources import Drawn, mean_rate
 from neurochip.model.timeline import Change, Event, Reset, Run
 from neurochip.support.arrays import Array
 from neurochip.support.errors import NeurochipError, Refusal
@@ -28,6 +30,8 @@ Options = dict[str, Any]
 # Gives all that a script has run, and the program behind that if the engine ran one.
 Results = Callable[[], tuple[Recording, "Program | None"]]
 _STEPS_WORTH_COUNTING = 2000
+# Input that is within this factor of another is like it.
+_LIKE = 2
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,7 @@ class Playback:
 
     def __post_init__(self) -> None:
         self._parts: dict[str, Part] = {}
+        self._loaded: dict[str, Part] = {}
         self._changes: dict[str, Change] = {}
         self._pending: list[Any] = []
         self._approximated: Any = None
@@ -156,7 +161,7 @@ class Playback:
     def _run(self, run: Run, progress: Any) -> None:
         # At time 0 no state is at stake, so a changed network gets scales of its own.
         at_stake = self.step or (self.staging and self._segment)
-        fresh = self.session is None or bool(self._changes and not at_stake)
+        fresh = self.session is None or not (at_stake or self._only_input_changes())
         if fresh:
             self._load(run)
         elif self._rewound:
@@ -197,6 +202,14 @@ class Playback:
             raise
         self._hand_over(piece)
 
+    def _only_input_changes(self) -> bool:
+        """As from trial to trial, and by so little that the scales are still those for it."""
+        pairs = ((self._loaded.get(label), event.part) for label, event in self._changes.items())
+        return all(
+            self._segment and 0 < _input_of(old) / _LIKE <= _input_of(new) <= _LIKE * _input_of(old)
+            for old, new in pairs
+        )
+
     def _hand_over(self, piece: Segment | None) -> None:
         self.step = self.session.step
         if not self.staging:
@@ -223,7 +236,15 @@ class Playback:
             network = self._approximated.network
         session = Session(network, first_segment=self._segment, **options)
         self._earlier_findings |= dict.fromkeys(self.current_findings)
-        self.session, self._changes = session, {}
+        self.session, self._loaded, self._changes = session, dict(self._parts), {}
+
+
+def _input_of(part: Part | None) -> float:
+    """A measure of the spikes that a source sends, and 0 for any other part."""
+    cell = part.cell if isinstance(part, Population) else None
+    if isinstance(cell, Poisson | Drawn):
+        return float(mean_rate(cell).mean())
+    return cell.times.size if isinstance(cell, SpikeArray) else 0
 
 
 def _noted(recording: Recording, notes: Mapping[Any, Finding]) -> Recording:
