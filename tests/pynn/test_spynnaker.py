@@ -139,4 +139,5 @@ def test_many_random_weights_stay_a_rule_and_take_the_receptors_sign(monkeypatch
     assert drawn.weight.mean() == pytest.approx(-0.1 * np.sqrt(2 / np.pi), rel=0.02)
     assert (drawn.delay.min(), np.mean(drawn.delay == 1)) == (1, pytest.approx(0.5, abs=0.02))
     nc.save_program(nc.compile(network, scales="vendor"), tmp_path / "drawn.nchip")
-    assert nc.load(tmp_path / "drawn.nchip").network.projections[1].as_written.total == 20_000
+    stored = nc.load(tmp_path / "drawn.nchip").network.projections[1].synapses
+    assert np.array_equal(np.sort(stored.gather().weight), np.sort(drawn.weight))
