@@ -9,9 +9,7 @@ is timed in a new process, without the run in float that measures the ranges, an
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from multiprocessing import get_context
 
 import brian2 as b2
 import numpy as np
@@ -19,7 +17,7 @@ from rich.console import Console
 from rich.table import Table
 
 import neurochip as nc
-from benchmarks.speed import emulator_seconds
+from benchmarks.speed import afresh, emulator_seconds
 
 _SYNAPTIC = """
 dge/dt = -ge / (5*ms) : siemens
@@ -94,11 +92,6 @@ def ours(name: str, size: int, target: str) -> tuple[float, ...]:
     compiling, start = time.perf_counter() - start, time.perf_counter()
     program = nc.compile(network, target)
     return compiling, compiling + time.perf_counter() - start, *emulator_seconds(program, 2)
-
-
-def afresh(function, *arguments):
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 if __name__ == "__main__":

@@ -8,18 +8,22 @@ Every figure is the least of several runs, without building or compiling. All re
 
 import sys
 import time
-from dataclasses import replace
-
-from rich.console import Console
-from rich.table import Table
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pkgutil import resolve_name
 
 import neurochip
-from benchmarks.peers.brian2_standalone import brian2_seconds
-from benchmarks.peers.lava import lava_seconds, stock_cuba
-from benchmarks.peers.nest import nest_seconds
 from benchmarks.workloads import WORKLOADS
 from neurochip.compiler.program import Program
+from neurochip.compiler.registry import target_names
 from neurochip.engines.steppers.player import Player
+
+PEERS = {"ANNarchy": "annarchy:annarchy_seconds", "Brian2 C++": "brian2_standalone:brian2_seconds"}
+
+
+def afresh(function, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def emulator_seconds(program: Program, repeats: int = 5) -> tuple[float, float]:
@@ -35,31 +39,34 @@ def emulator_seconds(program: Program, repeats: int = 5) -> tuple[float, float]:
     return min(times), sum(map(len, segment.spikes.values())) / neurons / network.duration * 1000
 
 
-def beside_peers(name: str) -> Table:
+def on_every_target(network: neurochip.Network) -> dict[str, tuple[float, float]]:
+    figures = {}
+    for target in target_names():
+        try:
+            figures[target] = emulator_seconds(neurochip.compile(network, target))
+        except neurochip.Refusal as refusal:
+            print(f"Left out: {refusal.headline}.", file=sys.stderr)
+    return figures
+
+
+def beside_peers(name: str) -> None:
     workload = WORKLOADS[name]
-    network = workload.network()
-    populations = [replace(item, record=("spikes",)) for item in network.populations]
-    network = replace(network, populations=populations)
-    peers = {"Brian2 C++": brian2_seconds(workload), "NEST": nest_seconds(workload)}
-    table = Table("Simulator", "Seconds", "Hz", *(f"x {peer}" for peer in peers), title=name)
-    ours = {
-        target: emulator_seconds(neurochip.compile(network, target)) for target in workload.targets
-    }
-    for simulator, (seconds, rate) in (peers | ours).items():
-        ratios = (f"{other / seconds:.1f}" for other, _ in peers.values())
-        table.add_row(simulator, f"{seconds:.4f}", f"{rate:.2f}", *ratios)
-    return table
+    peers = {k: afresh(resolve_name(f"benchmarks.peers.{x}"), workload) for k, x in PEERS.items()}
+    fastest = min(seconds for seconds, _ in peers.values())
+    for simulator, (seconds, rate) in (peers | on_every_target(workload.network())).items():
+        print(
+            f"{name:11} {simulator:11} {seconds:7.3f} s {rate:6.2f} Hz {fastest / seconds:5.2f} x"
+        )
 
 
-def beside_lava() -> Table:
+def beside_lava() -> None:
+    from benchmarks.peers.lava import lava_seconds, stock_cuba
+
     program = neurochip.compile(stock_cuba(), "loihi2")
     lava, (ours, _) = min(lava_seconds(program) for _ in range(3)), emulator_seconds(program)
-    table = Table("Simulator", "Seconds", "x Lava", title=program.network.name)
-    table.add_row("Lava", f"{lava:.4f}", "1")
-    table.add_row("loihi2", f"{ours:.4f}", f"{lava / ours:.0f}")
-    return table
+    print(f"{program.network.name}: Lava {lava:.4f} s, loihi2 {ours:.4f} s, {lava / ours:.0f} x")
 
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or [*WORKLOADS, "lava"]:
-        Console().print(beside_lava() if name == "lava" else beside_peers(name))
+        beside_lava() if name == "lava" else beside_peers(name)

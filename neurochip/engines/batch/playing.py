@@ -12,7 +12,6 @@ from neurochip.compiler.program import Program
 from neurochip.compiler.registry import quantizer_of
 from neurochip.engines.batch.feeding import inlet_currents
 from neurochip.engines.compiling import quantize
-from neurochip.engines.cpu.packing import pack_strips
 from neurochip.engines.cpu.repeater import Answers, BatchTask, Repeater
 from neurochip.engines.registry import Compiled, circuits_of
 from neurochip.engines.steppers.player import Player
@@ -57,14 +56,12 @@ class Worker:
         injections = {k: x for k, x in injections.items() if x.population not in task.driven}
         self._circuit = Circuit(circuit.epoch, groups, circuit.pathways, injections)
         self.simulation = Player(compiled, 1, gpu).simulation
-        reorders = not (gpu or isinstance(compiled, Stepped) or self.simulation.links)
-        self._table = pack_strips(self.simulation.pending.wiring, reorders)
         self._start(self._circuit)
 
     def copy(self) -> "Worker":
         twin = copy.copy(self)
         twin.simulation = self.simulation.copy()
-        twin._repeater = self._kind(twin.simulation, self._table, self.task)
+        twin._repeater = self._kind(twin.simulation, self.task)
         return twin
 
     def run(self, block: Array) -> Answers:
@@ -78,7 +75,7 @@ class Worker:
 
     def _start(self, circuit: Circuit) -> None:
         self.simulation.reset(circuit)
-        self._repeater = self._kind(self.simulation, self._table, self.task)
+        self._repeater = self._kind(self.simulation, self.task)
 
     def _watched(self, group: Group) -> Group:
         task, label = self.task, group.population.label

@@ -20,6 +20,8 @@ class Places:
         owner = np.searchsorted(layout.bounds, np.arange(0, layout.neurons, LANES), "right") - 1
         owners, folds = [owner] * layout.receptors, []
         fan_in = np.zeros(layout.neurons, np.int64)
+        pairs = [(0, layout.neurons, layout.neurons)] * (layout.receptors > 1)
+        single: dict[tuple[str, str, int], int] = {}
         for pathway in circuit.pathways.values():
             group, stats = circuit.groups[pathway.projection.post], pathway.stats
             first, size = layout.span(group).start, padded(group.population.size)
@@ -34,6 +36,10 @@ class Places:
                 self.bases[pathway][delay] = self.count
                 folds.append((self.count, target, first, size, pathway.sum_shift, rounds_up))
                 owners.append(owner[first // LANES : (first + size) // LANES])
+                if (key := (pathway.projection.pre, pathway.projection.post, delay)) in single:
+                    pairs.append((single.pop(key), self.count, size))
+                else:
+                    single[key] = self.count
                 self.count += size
         self.folds = np.array(folds, FOLD)
         self.guarded = bool(fan_in.max(initial=0) > UNGUARDED_FAN_IN)
@@ -44,7 +50,10 @@ class Places:
         restarts = np.union1d(restarts, np.flatnonzero(np.diff(shard)) + 1) * LANES
         starts = [np.arange(*span, TILE) for span in pairwise(restarts)]
         self.tile_starts = np.concatenate([restarts[:0], *starts])
-        self.blocks = np.empty(shard.size, PLACE)
+        self.blocks = np.zeros(shard.size, PLACE)
+        for one, other, size in pairs:
+            for start, distance in ((one, other - one), (other, one - other)):
+                self.blocks["twin"][start // LANES : (start + size) // LANES] = distance
         self.blocks["tile"] = (
             self.tile_starts.searchsorted(np.arange(0, self.count, LANES), "right") - 1
         )

@@ -8,9 +8,7 @@ import numpy as np
 
 from neurochip.engines.cpu.kernels.records import FLIGHT, SPIKE, poke_of
 from neurochip.engines.cpu.kernels.samples import Round, run_samples
-from neurochip.engines.cpu.packing import Strips
 from neurochip.engines.cpu.simulation import Simulation
-from neurochip.engines.cpu.synapse_table import SynapseTable
 from neurochip.model.ports import OutputPort
 from neurochip.support.arrays import Array
 
@@ -41,10 +39,7 @@ class Answers(NamedTuple):
 class Repeater:
     """The simulation has one thread, is at step 0, and records just what the task reads."""
 
-    def __init__(
-        self, simulation: Simulation, table: tuple[SynapseTable, Strips], task: BatchTask
-    ) -> None:
-        wiring, self._strips = table
+    def __init__(self, simulation: Simulation, task: BatchTask) -> None:
         self._simulation, self._task = simulation, task
         layout, circuit, cells = simulation.layout, simulation.circuit, simulation.cells
         self._spans = {label: layout.span(group) for label, group in circuit.groups.items()}
@@ -52,14 +47,7 @@ class Repeater:
             own.prime()
         memory = simulation.loop.memory
         longest = max((item.stats.longest_delay for item in circuit.pathways.values()), default=0)
-        waiting = wiring.folds.size if self._strips.starts.size else 0
-        self._folds = wiring.folds[:waiting]
         self._memory = memory._replace(
-            folds=wiring.folds[waiting:],
-            recorded=memory.recorded | (np.diff(self._strips.rows) > 0),
-            rows=wiring.rows,
-            runs=wiring.runs,
-            synapses=wiring.synapses,
             flight=np.empty((1, layout.neurons * (longest + 1)), FLIGHT),
             listed=np.empty(layout.neurons + 1, SPIKE),
             pokes=np.empty(layout.neurons + 1, memory.pokes.dtype),
@@ -93,8 +81,6 @@ class Repeater:
         steps, output = length + task.latency, spans[task.output.label]
         batch = Round(
             restores=self._restores,
-            strips=self._strips,
-            folds=self._folds,
             listed=self._simulation.loop.listed.since(0),
             pokes=self._pokes_until(steps),
             spikes=np.array(spikes, np.int32, order="C"),

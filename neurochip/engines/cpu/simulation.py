@@ -46,6 +46,7 @@ class Simulation:
     pending: PendingInput
     loop: StepLoop
     loop_kind: type[StepLoop] = StepLoop
+    reads_strips = True
 
     def __init__(
         self,
@@ -267,9 +268,9 @@ class Simulation:
         remedy = "Use fewer synapses, or more machines with MPI."
         require_memory(needed, "the network", f"Its {count:,} synapses", remedy)
         layout = Layout.of(circuit, self._threads, running)
-        return PendingInput(
-            layout, wire(circuit, layout, self._weight, self.carriage), self._number
-        )
+        packs = self.reads_strips and self._number is np.int32
+        wiring = wire(circuit, layout, self._weight, self.carriage, packs)
+        return PendingInput(layout, wiring, self._number)
 
     def _linked(self, circuit: Circuit, layout: Layout) -> Links:
         # Modulators come first, since the other rules read what they send.

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -12,8 +12,9 @@ import numpy as np
 
 from neurochip.compiler.circuit import Circuit, Group, Pathway
 from neurochip.compiler.synapse_columns import Columns
-from neurochip.engines.cpu.kernels.records import RUN, synapse_of
+from neurochip.engines.cpu.kernels.records import GUARDED, PLAIN, RUN, synapse_of
 from neurochip.engines.cpu.kernels.sorting import Band, scatter, write_band
+from neurochip.engines.cpu.kernels.strips import STRIP, Scratch, lie_close, pack_band
 from neurochip.engines.cpu.layout import Layout
 from neurochip.engines.cpu.places import Places
 from neurochip.model.connectivity import BLOCK_SIZE, Synapses, ahead
@@ -25,6 +26,8 @@ Carriage = Callable[[Pathway, Synapses], Array]
 MOST_SYNAPSES = 2**32 - 1
 # About this many synapses are sorted at a time, so that they stay in the cache.
 _BAND = 1 << 18
+# A band's runs, and the words that they count from.
+_Written = tuple[Array, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,10 @@ class SynapseTable:
     degrees: Array
 
 
-def wire(circuit: Circuit, layout: Layout, weight: Any, carriage: Carriage | None) -> SynapseTable:
+def wire(
+    circuit: Circuit, layout: Layout, weight: Any, carriage: Carriage | None, packs: bool
+) -> SynapseTable:
+    """If it `packs`, synapses that lie close together become strips."""
     by_source: dict[str, dict[Pathway, slice]] = {label: {} for label in circuit.groups}
     total = 0
     for pathway in circuit.pathways.values():
@@ -52,56 +58,64 @@ def wire(circuit: Circuit, layout: Layout, weight: Any, carriage: Carriage | Non
             total += int(pathway.stats.fan_in[own].sum())
     _require_room(total)
     places, synapses = Places(circuit, layout), np.empty(total, synapse_of(weight))
+    packs &= not places.guarded
     row_sizes = np.zeros((layout.neurons, len(layout.own)), np.uint32)
-    degrees, used, beyond = np.zeros((3, layout.neurons), np.int64), 0, list[Array]()
+    degrees = np.zeros((3, layout.neurons), np.int64)
 
-    def jobs() -> Iterator[Callable[[], Array]]:
-        nonlocal used, synapses
+    def jobs() -> Iterator[Callable[[], _Written]]:
         for label in filter(by_source.get, by_source):
             group, pathways = circuit.groups[label], by_source[label]
             span, bases = layout.span(group), places.bases_of(pathways)
             ordered = {x: _by_sender(x, group, own, weight) for x, own in pathways.items()}
             for first, starts, band in _bands(ordered, weight, carriage, degrees[:, span]):
-                _require_room(end := used + band[0].size)
-                if end > total:  # a damaged table may deliver a packet twice
-                    synapses = synapses[:used]
-                    beyond.append(np.empty(end - used, synapses.dtype))
-                own = beyond[-1] if end > total else synapses[used:end]
-                yield partial(
-                    _write, band, starts, bases, places, row_sizes[span][first:], own, used
-                )
-                used = end
+                sizes = row_sizes[span][first : first + starts.shape[1] - 1]
+                yield partial(_write, band, starts, bases, places, sizes, synapses.dtype, packs)
             del ordered
 
-    runs = _results(jobs(), total)
+    # Pages that are never written take no memory.
+    runs, used = [], 0
+    for own_runs, words in _results(jobs(), total):
+        _require_room(end := used + words.size)
+        if end > synapses.size:  # a damaged table may deliver a packet twice
+            synapses = np.resize(synapses, 2 * end)
+        own_runs["start"] += np.uint32(used)
+        synapses[used:end], used = words, end
+        runs.append(own_runs)
     all_runs = np.concatenate([*runs, np.array([(used, 0, 0, 0)], RUN)], dtype=RUN)
     rows = np.append(0, np.cumsum(row_sizes)).astype(np.uint32)
-    synapses = np.concatenate([synapses, *beyond]) if beyond else synapses
-    return SynapseTable(rows, all_runs, synapses, places.folds, places.count, degrees)
+    return SynapseTable(rows, all_runs, synapses[:used], places.folds, places.count, degrees)
 
 
-def _results(jobs: Iterator[Callable[[], Array]], synapses: int) -> list[Array]:
+def _results(jobs: Iterator[Callable[[], _Written]], synapses: int) -> Iterator[_Written]:
     """With many synapses, two jobs run while the next is made ready."""
     if synapses <= BLOCK_SIZE:
-        return [job() for job in jobs]
+        yield from (job() for job in jobs)
+        return
     with ThreadPoolExecutor(2) as pool:
-        started: list[Future[Array]] = []
+        started = deque[Future[_Written]]()
         for job in jobs:
             started.append(pool.submit(job))
-            wait(started[-4:-3])
-    return [each.result() for each in started]
+            if len(started) > 3:
+                yield started.popleft().result()
+        yield from (each.result() for each in started)
 
 
 def _write(
-    band: Band, starts: Array, bases: Array, places: Places, sizes: Array, own: Array, used: int
-) -> Array:
-    """Fill `own`, which follows `used` synapses, and return its runs."""
+    band: Band, starts: Array, bases: Array, places: Places, sizes: Array, word: Any, packs: bool
+) -> _Written:
+    own = np.empty(band[0].size, word)
     counts = np.zeros(bases.shape[1] * places.tile_starts.size, np.uint32)
     scratch = counts, np.empty(own.size, np.uint32), np.empty(own.size + 1, np.int64)
-    runs, tiles = np.empty(own.size, RUN), (places.blocks, places.tile_starts)
-    runs = runs[: write_band(band, starts, bases, *tiles, scratch, (sizes, runs, own))].copy()
-    runs["start"], runs["guarded"] = runs["start"] + np.uint32(used), places.guarded
-    return runs
+    runs, tiles = np.empty(own.size + 1, RUN), (places.blocks, places.tile_starts)
+    runs = runs[: write_band(band, starts, bases, *tiles, scratch, (sizes, runs, own)) + 1]
+    runs["start"][-1], runs["form"] = own.size, GUARDED if places.guarded else PLAIN
+    if not (packs and lie_close(own)):
+        return runs[:-1].copy(), own
+    lanes, fills = np.zeros(places.count, np.int16), np.zeros(places.count // STRIP, np.int32)
+    marks = Scratch(lanes, fills, *np.empty((2, own.size + 1), np.int32))
+    packed, ends = np.empty(own.size, RUN), np.zeros(2, np.int64)
+    pack_band((sizes, runs, own), places.blocks, marks, packed, ends)
+    return packed[: ends[1]].copy(), own[: ends[0]]
 
 
 def _require_room(count: int) -> None:

@@ -127,7 +127,7 @@ class DeviceStepLoop(StepLoop):
 
 
 class DeviceSimulation(Simulation):
-    loop_kind = DeviceStepLoop
+    loop_kind, reads_strips = DeviceStepLoop, False
 
     def _wired(self, circuit: Circuit, running: Layout | None) -> PendingInput:
         remedy = "Use the engine emulator."

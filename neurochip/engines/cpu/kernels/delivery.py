@@ -12,6 +12,8 @@ from neurochip.compiler.neuron_kernel import scalar
 from neurochip.compiler.synapse_kernel import SUMMED_MOST
 from neurochip.engines.cpu.kernels.cache import kernel
 from neurochip.engines.cpu.kernels.intrinsics import address_of, array_at, on_stack, prefetch
+from neurochip.engines.cpu.kernels.records import PLAIN, STRIPS
+from neurochip.engines.cpu.kernels.strips import add_strips
 from neurochip.support.arrays import Array
 
 _WAITING, _PREFETCHED_BYTES = 4, 1024
@@ -41,11 +43,14 @@ def fetch(synapses: Array, first: int, last: int, most_bytes: int) -> None:
 
 @scalar
 def _add_run(runs: Array, synapses: Array, run: int, count: int, inputs: Array, most: Any) -> None:
-    tile = inputs[runs[run].tile :]
+    tile, form = inputs[runs[run].tile :], runs[run].form
     start, stop = np.uint64(runs[run].start), np.uint64(runs[run + 1].start)
-    if count == 1 and not runs[run].guarded:
+    if count == 1 and form == PLAIN:
         for at in range(start, stop):
             tile[synapses[at].target] += synapses[at].weight
+    elif form == STRIPS:
+        first, last = address_of(synapses, np.int64(start)), address_of(synapses, np.int64(stop))
+        add_strips(first, last, runs[run].tile, count, inputs, most)
     else:
         for at in range(start, stop):
             target = synapses[at].target

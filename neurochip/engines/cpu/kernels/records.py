@@ -15,7 +15,7 @@ from neurochip.support.arrays import Array
 # The lanes that code from equations takes at once.
 VECTOR = 16
 TILE = 1 << 16  # the accumulators that one synapse word can address
-# A neuron with more synapses might overflow 31 bits, so its runs are `guarded`: each sum is tested.
+# A neuron with more synapses might overflow 31 bits, so its runs are `GUARDED`: each sum is tested.
 UNGUARDED_FAN_IN = 1 << 14
 
 
@@ -67,9 +67,12 @@ LINK = _record(
 # This process has shards `first_shard` to `last_shard`. The last two fields are C functions.
 PLAN = _record(np.int64, "window first_shard last_shard give_way exchange")
 # The synapses of one source that share a delay and a tile. They end where the next run starts.
-RUN = _record(np.uint32, "start tile", ("delay", np.uint16), ("guarded", np.uint16))
+# A run of strips has the distance to its accumulators' twins in place of a tile.
+RUN = _record(np.uint32, "start tile", ("delay", np.uint16), ("form", np.uint16))
+PLAIN, GUARDED, STRIPS = range(3)
 # A block of accumulators: its tile, where that starts, and its shard in this process or -1.
-PLACE = _record(np.uint32, "tile start", ("shard", np.int32))
+# Its `twin` is the distance to the same neurons' block for the other receptor, or 0.
+PLACE = _record(np.uint32, "tile start", ("shard", np.int32), ("twin", np.int32))
 # A spike on its way through runs `run` to `end`, of which the first is due at step `due`.
 FLIGHT = _record(np.uint32, "due run end count")
 # Accumulators from `source` on are floored by `shift` bits and added to those from `target` on.

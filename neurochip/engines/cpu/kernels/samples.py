@@ -3,15 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from neurochip.engines.cpu.kernels.cache import kernel
-from neurochip.engines.cpu.kernels.delivery import fold_sums
 from neurochip.engines.cpu.kernels.intrinsics import address_of, array_at, call
 from neurochip.engines.cpu.kernels.loop import LoopArrays, advance
-from neurochip.engines.cpu.kernels.records import LANES
 from neurochip.support.arrays import Array
 
 
@@ -19,8 +14,6 @@ class Round(NamedTuple):
     """Samples of one length, and room for what they give. Most arrays have a row for each."""
 
     restores: Array  # rows of a state's address, that of its first value, and its bytes
-    strips: Any
-    folds: Array  # those that must wait for the strips
     listed: Array  # the spikes and the pokes that every sample gets
     pokes: Array
     spikes: Array  # by step and channel, for the neurons from `entry` on
@@ -66,34 +59,6 @@ def _list(listed: Array, fixed: Array, at: int, row: Array, entry: int, step: in
     return at
 
 
-@intrinsic
-def _add_lanes(_: Any, sums: Any, weights: Any) -> Any:
-    """Add a strip of uint16 to one of int32, by address. A loop would be unrolled into scalars."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        wide, narrow = (ir.VectorType(ir.IntType(bits), LANES) for bits in (32, 16))
-        to = builder.inttoptr(arguments[0], wide.as_pointer())
-        more = builder.load(builder.inttoptr(arguments[1], narrow.as_pointer()), align=2)
-        builder.store(builder.add(builder.load(to, align=4), builder.zext(more, wide)), to, align=4)
-        return context.get_dummy_value()
-
-    return types.void(types.int64, types.int64), emit
-
-
-@kernel
-def _add_strips(strips: Any, spikes: Array, inputs: Array, most: Any) -> None:
-    for spike in spikes:
-        count = spike.count
-        for strip in range(strips.rows[spike.neuron], strips.rows[spike.neuron + 1]):
-            start, first = strips.starts[np.uint64(strip)], strip * LANES
-            if count == 1:
-                _add_lanes(address_of(inputs, start), address_of(strips.weights, first))
-                continue
-            for lane in range(LANES):
-                more = strips.weights[first + lane] * count
-                inputs[start + lane] = min(inputs[start + lane] + more, most)
-
-
 @kernel
 def run_samples(memory: LoopArrays, batch: Round, most: Any) -> int:
     """Returns the length of the log."""
@@ -116,8 +81,6 @@ def run_samples(memory: LoopArrays, batch: Round, most: Any) -> int:
                 word[0] = batch.drives[sample, step, k]
 
             advance(memory, np.int64(0), step, step + 1, most)
-            _add_strips(batch.strips, log[: shard.logged], memory.inputs, most)
-            fold_sums(batch.folds, memory.inputs, shard.first, shard.last)
 
             if 0 < step - batch.opens <= length:
                 for k in range(memory.columns.size):
