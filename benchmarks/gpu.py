@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 import neurochip as nc
-from neurochip.engines.cpu.layout import processors
 from neurochip.engines.cuda.device import device
+from neurochip.support.threads import processors
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import cuda_cases

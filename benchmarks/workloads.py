@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-
 import neurochip as nc
 from neurochip.zoo.cuba import random_balanced
 

@@ -17,9 +17,10 @@ from neurochip.model.equations import SynapseEquations
 from neurochip.model.network import Network
 from neurochip.model.parts import Projection
 from neurochip.model.target import Target
-from neurochip.support.arrays import GRID_TOLERANCE, Array, per_synapse, varying
+from neurochip.support.arrays import GRID_TOLERANCE, Array, for_kernel, per_synapse, varying
 from neurochip.support.errors import ModelError
 from neurochip.support.findings import Finding
+from neurochip.support.jit import jit
 
 
 @dataclass
@@ -35,17 +36,41 @@ class _Moves:
     longest: float = 0.0
 
     def add(self, delay: Array, rounded: Array, dt: float, reach: int) -> None:
-        steps = varying(delay) / dt
-        each, shortest, longest = delay.size // steps.size, float(steps.min()), float(steps.max())
-        off_grid = np.abs(steps - varying(rounded))
-        if shortest < self.least or longest > reach:
-            short, long = steps < self.least - GRID_TOLERANCE, np.rint(np.round(steps, 6)) > reach
-            self.short += each * int(np.count_nonzero(short))
-            self.long += each * int(np.count_nonzero(long))
-            off_grid[short | long] = 0
-        self.rounded += each * int(np.count_nonzero(off_grid > GRID_TOLERANCE))
-        self.furthest = max(self.furthest, float(off_grid.max()))
-        self.shortest, self.longest = min(self.shortest, shortest), max(self.longest, longest)
+        given, rounded = for_kernel(varying(delay), float), for_kernel(varying(rounded), np.uint16)
+        short, long, moved, furthest = _moves(given, rounded, float(dt), float(self.least), reach)
+        each = delay.size // given.size
+        self.short, self.long = self.short + each * short, self.long + each * long
+        self.rounded, self.furthest = self.rounded + each * moved, max(self.furthest, furthest)
+        self.shortest = min(self.shortest, float(given.min() / dt))
+        self.longest = max(self.longest, float(given.max() / dt))
+
+
+@jit
+def _moves(
+    delay: Array, rounded: Array, dt: float, least: float, reach: int
+) -> tuple[int, int, int, float]:
+    """How many are too short, too long and off the grid, and how far off."""
+    short = long = moved = 0
+    furthest = 0.0
+    for k in range(delay.size):
+        steps = delay[k] / dt
+        if steps < least - GRID_TOLERANCE:
+            short += 1
+        elif steps > reach and np.rint(np.rint(steps * 1e6) / 1e6) > reach:
+            long += 1
+        else:
+            moved += abs(steps - rounded[k]) > GRID_TOLERANCE
+            furthest = max(furthest, abs(steps - rounded[k]))
+    return short, long, moved, furthest
+
+
+@jit
+def _in_steps(delay: Array, dt: float, reach: int) -> Array:
+    steps = np.empty(delay.size, np.uint16)
+    for k in range(delay.size):
+        # In float32, a half step that division has moved by a hair is a half again.
+        steps[k] = np.int32(np.rint(np.float32(min(max(delay[k], dt), reach * dt) / dt)))
+    return steps
 
 
 def stepped_pathway(projection: Projection, network: Network, target: Target, room: int) -> Pathway:
@@ -58,9 +83,7 @@ def stepped_pathway(projection: Projection, network: Network, target: Target, ro
     unseen = written and INPUT not in network.definition_of(projection).written
 
     def in_steps(delay: Array) -> Array:
-        # In float32, a half step that division has moved by a hair is a half again.
-        steps = (np.clip(delay, dt, reach * dt) / dt).astype(np.float32)
-        return np.rint(steps, out=steps).astype(np.uint16)
+        return _in_steps(for_kernel(delay, float), float(dt), reach)
 
     def stepped(block: Synapses) -> Synapses:
         weight = per_synapse(np.zeros_like if unseen else np.abs, block.weight)
@@ -111,17 +134,18 @@ def check_block(block: Synapses, projection: Projection, pre: int, post: int, si
             stray = neurons[(neurons < 0) | (neurons >= size)][0]
             raise invalid(f"It lists the {side}synaptic neuron {stray}.", f"Use 0 to {size - 1}.")
     weight, delay = varying(block.weight), varying(block.delay)
-    for name, values in (("weight", weight), ("delay", delay)):
-        if not np.isfinite(values).all():
+    ends = np.array([(values.min(), values.max()) for values in (weight, delay)], float)
+    for name, values, own in (("weight", weight, ends[0]), ("delay", delay, ends[1])):
+        if not np.isfinite(own).all():
             raise invalid(f"A {name} is {values[~np.isfinite(values)][0]}.", "Give finite numbers.")
-    if (weight * sign < 0).any():
+    if (ends[0] * sign < 0).any():
         wanted = "positive" if sign > 0 else "negative"
         raise invalid(
             f"It has the weight {weight[weight * sign < 0][0]:g} "
             f"on the {projection.receptor} receptor.",
             f"Give {wanted} weights, and put the others in a projection onto the other receptor.",
         )
-    if delay.min() < 0:
+    if ends[1, 0] < 0:
         raise invalid(f"A delay is {delay.min():g} ms.", "Give delays of at least one step.")
 
 

@@ -5,7 +5,8 @@ to the level below or above it, and one that is on a level stays there.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -97,7 +98,7 @@ class Diffused(Connectivity):
             owed = np.zeros((step.size, patterns.shape[1]))
             left = np.tile(np.eye(patterns.shape[1]), (step.size, 1, 1))
         made = cls(source, step, most, patterns, owed, left)
-        for block in source.blocks():
+        for block in source.without("delay").blocks():
             pre, post, wanted, free = made._columns(block)
             over = np.flatnonzero(wanted > most)
             if patterns is None:
@@ -129,3 +130,11 @@ class Diffused(Connectivity):
 
     def blocks(self) -> Iterator[Synapses]:
         return map(self.one_pass(), self.source.blocks())
+
+    @property
+    def by_sender(self) -> bool:
+        return self.source.by_sender
+
+    def without(self, column: Literal["weight", "delay"]) -> Connectivity:
+        source = self.source.without(column)
+        return source if column == "weight" else replace(self, source=source)

@@ -39,6 +39,10 @@ class Columns(Connectivity):
         for start in range(0, self.count, BLOCK_SIZE):
             yield self.between(start, min(start + BLOCK_SIZE, self.count))
 
+    @property
+    def by_sender(self) -> bool:
+        return self.rows is not None
+
     def between(self, start: int, stop: int) -> Synapses:
         if self.rows is None:
             pre = self._read("pre", start, stop, np.int32)

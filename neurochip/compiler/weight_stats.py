@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from neurochip.model.connectivity import Synapses
-from neurochip.support.arrays import Array
+from neurochip.support.arrays import Array, for_kernel, varying
+from neurochip.support.jit import jit
 
 SAMPLE_SIZE = 4096
 
@@ -29,6 +30,15 @@ class WeightStats:
     sample_weight: Array
 
 
+@jit
+def _tally(post: Array, weight: Array, fan_in: Array, summed: Array, largest: Array) -> None:
+    for k in range(post.size):
+        neuron, own = np.uint32(post[k]), weight[k if weight.size > 1 else 0]
+        fan_in[neuron] += 1
+        summed[neuron] += own
+        largest[neuron] = max(largest[neuron], own)
+
+
 class WeightStatsBuilder:
     """Takes a projection's blocks one by one."""
 
@@ -42,10 +52,9 @@ class WeightStatsBuilder:
     def add(self, block: Synapses) -> None:
         if not block.pre.size:
             return
-        self._fan_in += np.bincount(block.post, minlength=self._fan_in.size)
-        np.add.at(self._summed, block.post, block.weight)
-        np.maximum.at(self._largest, block.post, block.weight)
-        self._delays += [int(block.delay.min()), int(block.delay.max())]
+        post, weight = for_kernel(block.post, np.int32), for_kernel(varying(block.weight), float)
+        _tally(post, weight, self._fan_in, self._summed, self._largest)
+        self._delays += [int(varying(block.delay).min()), int(varying(block.delay).max())]
         # An odd stride does not lock onto rows whose length is a power of two or ten.
         while self._post.size + block.pre.size // self._stride > 3 * SAMPLE_SIZE:
             self._stride *= 3

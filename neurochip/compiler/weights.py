@@ -1,6 +1,7 @@
 """Rounding a projection's weights, with an account of what that did."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from neurochip.compiler.sum_keeping import Diffused
 from neurochip.compiler.weight_stats import WeightStatsBuilder
 from neurochip.model.connectivity import Connectivity, Held, Synapses, Transformed
 from neurochip.model.connectors.convolution import Convolution
-from neurochip.support.arrays import Array, Values, per_synapse, varying
+from neurochip.support.arrays import Array, Values, for_kernel, per_synapse, varying
 from neurochip.support.findings import Finding, Severity
+from neurochip.support.jit import jit
 
 # Nearest levels will do if they move summed inputs by less: all alike, or each its own way.
 _SLIGHT_BIAS, _SLIGHT_SCATTER = 2e-4, 2e-3
@@ -35,6 +37,31 @@ def _misses_sums(pathway: Pathway, encoding: Encoding, unit: Array) -> bool:
     chance = 3 * errors.std() / np.sqrt(wanted.size) * (wanted.size < stats.count)
     scatter = errors.std() / np.sqrt(stats.count / np.count_nonzero(stats.fan_in))
     return bool(abs(errors.mean()) - chance > _SLIGHT_BIAS or scatter > _SLIGHT_SCATTER)
+
+
+@jit
+def _stored(wanted: Array, most: float, wraps: bool, gain: float, sign: int) -> Array:
+    """From levels to units of input."""
+    stored = np.empty(wanted.size, np.uint16)
+    for k in range(wanted.size):
+        level = np.rint(wanted[k])
+        level = level % (most + 1) if wraps else min(level, most)
+        # Below one unit of input, a chip floors each signed weight.
+        stored[k] = np.int32(sign * np.floor(sign * level * gain))
+    return stored
+
+
+@jit
+def _account(wanted: Array, stored: Array, units: Array, share: float, most: float) -> Any:
+    """The weights zeroed and clipped, the sums of the first and of errors, and two of squares."""
+    zeroed = clipped = lost = errors = squared = size = 0.0
+    for k in range(wanted.size):
+        unit, gone = units[k if units.size > 1 else 0], (stored[k] == 0) & (wanted[k] > 0)
+        error = stored[k] * (unit * share) - wanted[k]
+        zeroed, clipped = zeroed + gone, clipped + (wanted[k] > most * unit)
+        lost, errors = lost + gone * wanted[k], errors + error
+        squared, size = squared + error**2, size + wanted[k] ** 2
+    return zeroed, clipped, lost, errors, squared, size
 
 
 def quantized_pathway(
@@ -59,11 +86,9 @@ def quantized_pathway(
         return unit[post] if unit.ndim else unit
 
     def stored(weight: Array, post: Array) -> Array:
-        levels, most = np.rint(weight / (units(post) * encoding.step)), encoding.levels
-        levels = levels % (most + 1) if encoding.wraps else np.minimum(levels, most)
-        magnitude = levels * (encoding.step * 2**encoding.sum_shift)
-        # Below one unit of input, a chip floors each signed weight.
-        return (np.floor if sign > 0 else np.ceil)(magnitude).astype(np.uint16)
+        levels = for_kernel(weight / (units(post) * encoding.step), float)
+        gain = float(encoding.step * 2**encoding.sum_shift)
+        return _stored(levels, float(encoding.levels), bool(encoding.wraps), gain, int(sign))
 
     def realised(integers: Array, post: Array) -> Array:
         return integers * (units(post) / 2**encoding.sum_shift)
@@ -82,7 +107,7 @@ def quantized_pathway(
         on_grid = diffused.one_pass()
     sampler = WeightStatsBuilder(stats.summed.size)
     sums = np.zeros(6)
-    for block in pathway.synapses.blocks():
+    for block in pathway.synapses.without("delay").blocks():
         if not block.pre.size:
             continue
         rounded = quantized(on_grid(block) if on_grid else block)
@@ -91,12 +116,11 @@ def quantized_pathway(
         if isinstance(pathway.synapses, Held):
             held.append(rounded)
         wanted = block.weight if unit.ndim or on_grid else varying(block.weight)
-        error = realised(rounded.weight[: wanted.size], block.post) - wanted
-        zeroed = (rounded.weight[: wanted.size] == 0) & (wanted > 0)
-        clipped = wanted > (encoding.levels + 0.5) * encoding.step * units(block.post)
-        totals = zeroed.sum(), clipped.sum(), wanted[zeroed].sum(), error.sum()
-        squares = np.square(error).sum(), np.square(wanted).sum()
-        sums += np.array([*totals, *squares]) * (block.pre.size // wanted.size)
+        given, worth = (for_kernel(x, float) for x in (wanted, units(block.post)))
+        integers = for_kernel(rounded.weight[: wanted.size], np.uint16)
+        most = (encoding.levels + 0.5) * encoding.step
+        totals = _account(given, integers, worth, 0.5**encoding.sum_shift, most)
+        sums += np.array(totals) * (block.pre.size // wanted.size)
 
     total = float(stats.summed.sum()) or 1.0
     sample = stored(stats.sample_weight, stats.sample_post)

@@ -27,7 +27,7 @@ from neurochip.formats.generated_kernels import (
 )
 from neurochip.formats.integers import new_parts
 from neurochip.formats.networks import Decoder, Encoder, one_if_equal
-from neurochip.model.connectivity import Synapses, ahead
+from neurochip.model.connectivity import Synapses
 from neurochip.model.network import Network
 from neurochip.model.parts import Population, Projection
 from neurochip.support.arrays import Array, require_within
@@ -96,7 +96,7 @@ class CircuitWriter:
             stats, at = pathway.stats, 0
             largest = senders - 1, stats.fan_in.size - 1, 65535, stats.longest_delay
             whole = Synapses(*(np.empty(stats.count, np.min_scalar_type(x)) for x in largest))
-            for block in ahead(pathway.synapses.blocks(), stats.count):
+            for block in pathway.synapses.blocks():
                 for column, values in zip(whole, block, strict=True):
                     column[at : at + values.size] = values
                 at += block.pre.size

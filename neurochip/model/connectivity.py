@@ -1,32 +1,18 @@
 """Synapses as streams of blocks, so that no stage has to hold them all."""
 
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from neurochip.support.arrays import Array, Values, indices, numbers
 from neurochip.support.errors import ModelError
+from neurochip.support.threads import ahead
 
 BLOCK_SIZE = 1 << 20
-
-Item = TypeVar("Item")
-
-
-def ahead(items: Iterator[Item], synapses: int) -> Iterator[Item]:
-    """The items, each made on another thread while the last is used, if there are many synapses."""
-    if synapses <= BLOCK_SIZE:
-        yield from items
-        return
-    with ThreadPoolExecutor(1) as pool:
-        coming = deque(pool.submit(next, items, None) for _ in range(2))
-        while (item := coming.popleft().result()) is not None:
-            coming.append(pool.submit(next, items, None))
-            yield item
 
 
 class Synapses(NamedTuple):
@@ -57,6 +43,19 @@ class Connectivity(ABC):
     def gather(self) -> Synapses:
         """All synapses at once, as the arrays `pre`, `post`, `weight` and `delay` (ms)."""
         return joined(list(self.blocks()))
+
+    def jobs(self) -> Iterator[Callable[[], Synapses]]:
+        """For each block, a function that gives it, and that any thread may call."""
+        return (partial(Synapses._make, block) for block in self.blocks())
+
+    @property
+    def by_sender(self) -> bool:
+        """Whether it is known that no block has a sender below any of an earlier block."""
+        return False
+
+    def without(self, column: Literal["weight", "delay"]) -> "Connectivity":
+        """The same blocks for a pass that ignores one `column`, which may then hold anything."""
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,13 +102,30 @@ class Listed(Connectivity):
 
 @dataclass(frozen=True, eq=False)
 class Transformed(Connectivity):
-    """Another stream, with a function applied to each block as it passes."""
+    """Another stream, with a function applied to each block as it passes.
+
+    The function keeps no state and changes no sender. Its weights do not depend on the delays, nor
+    its delays on the weights.
+    """
 
     source: Connectivity
     transform: Callable[[Synapses], Synapses]
 
     def blocks(self) -> Iterator[Synapses]:
-        return map(self.transform, self.source.blocks())
+        return ahead(self.jobs())
+
+    def jobs(self) -> Iterator[Callable[[], Synapses]]:
+        return (partial(self._block, job) for job in self.source.jobs())
+
+    def _block(self, job: Callable[[], Synapses]) -> Synapses:
+        return self.transform(job())
+
+    @property
+    def by_sender(self) -> bool:
+        return self.source.by_sender
+
+    def without(self, column: Literal["weight", "delay"]) -> Connectivity:
+        return replace(self, source=self.source.without(column))
 
 
 @dataclass(frozen=True, eq=False)

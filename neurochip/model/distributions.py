@@ -10,6 +10,7 @@ from neurochip.support.arrays import Array
 from neurochip.support.errors import ModelError
 
 MOST_REDRAWS = 1000
+_WORTH_A_KERNEL = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,12 @@ class Normal(Distribution):
         self._require(self.low <= self.high, "Give the lower bound first.")
 
     def draw(self, rng: Generator, count: int) -> Array:
-        values = rng.normal(self.mean, self.sd, count)
+        if count < _WORTH_A_KERNEL:
+            values = rng.normal(self.mean, self.sd, count)
+        else:
+            from neurochip.support.normals import fill_normal
+
+            fill_normal(rng, float(self.mean), float(self.sd), values := np.empty(count))
         if self.clip:
             return values.clip(self.low, self.high, out=values)
         outside = np.flatnonzero((values < self.low) | (values > self.high))

@@ -84,6 +84,13 @@ def per_synapse(function: Callable[[Array], Array], column: Array) -> Array:
     return np.broadcast_to(function(varying(column)), column.shape)
 
 
+def for_kernel(values: Values, dtype: Any) -> Array:
+    """Contiguous and read-only, so that a kernel is compiled for one kind of array."""
+    array = np.ascontiguousarray(values, dtype).view()
+    array.flags.writeable = False
+    return array
+
+
 def nearest_steps(ms: Values, dt: float) -> Array:
     return np.rint(np.round(np.asarray(ms, float) / dt, 6)).astype(np.int64)
 

@@ -238,7 +238,7 @@ def large(tmp_path, monkeypatch):
     """Synapses that stay in the file: some ordered by sender, and some not."""
     monkeypatch.setattr("neurochip.formats.archive.LARGE_FILE", 0)
     monkeypatch.setattr("neurochip.formats.networks.LISTED_SYNAPSES", 0)
-    monkeypatch.setattr("neurochip.engines.cpu.synapse_table._BAND", 5000)
+    monkeypatch.setattr("neurochip.engines.cpu.bands._BAND", 5000)
     cells = nc.Population("a", 400, nc.CurrExp(i_offset=np.linspace(0.7, 1.3, 400)))
     delay = nc.UniformInteger(1, 12)
     up = nc.FixedProbability(400, 400, 0.5, weight=nc.Uniform(0, 0.02), delay=delay)

@@ -16,7 +16,6 @@ from neurochip.engines.batch.feeding import covering, samples_of
 from neurochip.engines.batch.playing import Worker, requantized
 from neurochip.engines.batch.result import Batch
 from neurochip.engines.cpu.counters import SYNAPSE, report_overflow
-from neurochip.engines.cpu.layout import processors
 from neurochip.engines.cpu.repeater import Answers, BatchTask
 from neurochip.engines.registry import Compiled, Settings, engine_for, engine_named
 from neurochip.formats.inputs import SampleSource
@@ -28,6 +27,7 @@ from neurochip.support.arrays import Array
 from neurochip.support.errors import ModelError, Refusal, unknown
 from neurochip.support.findings import Finding
 from neurochip.support.mpi import apart
+from neurochip.support.threads import processors
 
 __all__ = ["Batch", "covering", "run_batch", "samples_of", "stored_outputs"]
 

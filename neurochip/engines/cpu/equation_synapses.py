@@ -8,11 +8,11 @@ import numpy as np
 from neurochip.compiler.circuit import Circuit, Pathway
 from neurochip.dynamics.ranges import Range, spanning
 from neurochip.dynamics.synapses import TERM
+from neurochip.engines.cpu.bands import Carriage
 from neurochip.engines.cpu.cells import blocks_of, tracked_ranges
 from neurochip.engines.cpu.kernels.records import LANES
 from neurochip.engines.cpu.layout import Layout, padded
 from neurochip.engines.cpu.pending_input import ARRIVAL
-from neurochip.engines.cpu.synapse_table import Carriage
 from neurochip.model.equations import SynapseEquations, Trigger
 from neurochip.model.recording import Trace
 from neurochip.support.arrays import Array, Values, nearest_steps

@@ -1,6 +1,5 @@
 """Where each population lies among all neurons, and which thread owns which."""
 
-import os
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
@@ -11,11 +10,11 @@ from neurochip.engines.cpu.kernels.records import LANES
 from neurochip.support.arrays import Array
 from neurochip.support.errors import Refusal
 from neurochip.support.mpi import world
+from neurochip.support.threads import processors
 
 _LONGEST_WINDOW = 16
 # In neuron updates for each step. With less, meeting costs more than a thread saves.
 _WORK_FOR_A_THREAD = 12_000
-_MOST_THREADS = 16
 
 
 def padded(size: int) -> int:
@@ -112,8 +111,3 @@ def _bounds(circuit: Circuit, edges: Array, threads: int | None, ranks: int) -> 
     shares = before[-1] * np.arange(1, shards) / shards
     bounds = np.array([0, *cuts[np.abs(before[cuts] - shares[:, None]).argmin(axis=1)], edges[-1]])
     return np.unique(bounds) if ranks == 1 else bounds
-
-
-def processors() -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, _MOST_THREADS)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from neurochip.compiler.circuit import Circuit, Pathway
+from neurochip.engines.cpu.bands import Carriage
 from neurochip.engines.cpu.cells import Inexact, is_whole
 from neurochip.engines.cpu.kernels.links import link_of, record_of, synapse_record
 from neurochip.engines.cpu.kernels.records import LINK, SPIKE
 from neurochip.engines.cpu.layout import Layout
 from neurochip.engines.cpu.pending_input import ARRIVAL
-from neurochip.engines.cpu.synapse_table import Carriage
 from neurochip.model.recording import Trace
 from neurochip.support.arrays import Array, Values
 from neurochip.support.copying import copy_with_own

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from neurochip.compiler.circuit import Circuit
+from neurochip.engines.cpu.bands import Carriage
 from neurochip.engines.cpu.cells import CellState, Inexact, is_whole
 from neurochip.engines.cpu.counters import RunCounters
 from neurochip.engines.cpu.equation_synapses import EquationSynapses
@@ -19,7 +20,7 @@ from neurochip.engines.cpu.pending_input import PendingInput
 from neurochip.engines.cpu.plastic_synapses import PlasticSynapses
 from neurochip.engines.cpu.recorder import RunRecorder
 from neurochip.engines.cpu.step_loop import StepLoop
-from neurochip.engines.cpu.synapse_table import Carriage, wire
+from neurochip.engines.cpu.synapse_table import wire
 from neurochip.model.recording import Segment, Trace
 from neurochip.model.timeline import Assign
 from neurochip.support.arrays import Array

@@ -10,11 +10,11 @@ from neurochip.compiler.circuit import Circuit, Stepped
 from neurochip.compiler.program import Program
 from neurochip.compiler.rates.rate_model import RateModel
 from neurochip.compiler.registry import quantizer_of
+from neurochip.engines.cpu.bands import Carriage
 from neurochip.engines.cpu.counters import SYNAPSE, report_overflow
 from neurochip.engines.cpu.equation_synapses import EquationSynapses
 from neurochip.engines.cpu.interrupts import Uninterrupted
 from neurochip.engines.cpu.simulation import Simulation
-from neurochip.engines.cpu.synapse_table import Carriage
 from neurochip.engines.inputs import Level
 from neurochip.engines.registry import Compiled, circuits_of
 from neurochip.engines.steppers.interface import Progress, Stepper

@@ -1,10 +1,13 @@
 """Whether a network has structure within its populations, and a sample of it if so."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import sparse
 
 from neurochip.mapper.activity import current_edges, rates_of
 from neurochip.mapper.graph import Edge, Graph
+from neurochip.model.connectivity import Synapses
 from neurochip.support.arrays import Array
 
 # The synapses that are sampled for each neuron.
@@ -40,7 +43,7 @@ def structured_sample(graph: Graph, generator: np.random.Generator) -> sparse.cs
     floor = 0.05 * float(np.concatenate(rates).mean())
     pieces: list[tuple[Array, Array, Array]] = []
     for edge in clustered + ties:
-        for block in edge.synapses.blocks():
+        for block in _pairs_of(edge):
             pre, post = block.pre, block.post
             if share < 1 and edge in clustered:
                 picked = np.sort(generator.integers(pre.size or 1, size=round(share * pre.size)))
@@ -54,12 +57,16 @@ def structured_sample(graph: Graph, generator: np.random.Generator) -> sparse.cs
     return directed + directed.T
 
 
+def _pairs_of(edge: Edge) -> Iterator[Synapses]:
+    return edge.synapses.without("weight").without("delay").blocks()
+
+
 def _is_clustered(edge: Edge) -> bool:
     """Whether sources that share one target share a second more often than chance would have it.
 
     It looks at some whole rows of the first block, so it takes about the same time at any size.
     """
-    block = next(block for block in edge.synapses.blocks() if block.pre.size)
+    block = next(block for block in _pairs_of(edge) if block.pre.size)
     pre, post = block.pre, block.post
     popularity = np.bincount(post).astype(float)
     meeting = float(popularity @ (popularity - 1)) / pre.size**2

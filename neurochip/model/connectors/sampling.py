@@ -11,7 +11,9 @@ from neurochip.support.arrays import Array
 
 def with_replacement(rng: Generator, counts: Array, widths: Array) -> tuple[Array, Array]:
     rows = _rows(counts)
-    return rows, (rng.random(rows.size) * np.repeat(widths, counts)).astype(np.int32)
+    shares, even = rng.random(rows.size), widths.min() == widths.max()
+    shares *= widths[0] if even else np.repeat(widths, counts)
+    return rows, shares.astype(np.int32)
 
 
 def without_replacement(rng: Generator, counts: Array, widths: Array) -> tuple[Array, Array]:

@@ -2,22 +2,26 @@
 
 import zlib
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from itertools import pairwise
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.random import Generator, default_rng
 
-from neurochip.model.connectivity import BLOCK_SIZE, Connectivity, Synapses, ahead
+from neurochip.model.connectivity import BLOCK_SIZE, Connectivity, Synapses
 from neurochip.model.connectors import sampling
 from neurochip.model.distributions import Distribution
 from neurochip.support.arrays import Array, Values, frozen, indices, numbers
 from neurochip.support.errors import ModelError
 from neurochip.support.memory import require_listed
+from neurochip.support.threads import ahead
 
 _COUNTS, _PAIRS, _WEIGHTS, _DELAYS = range(4)
+# Draws the senders and the receivers of one block.
+Pairs = Callable[[], tuple[Array, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +35,7 @@ class Connector(Connectivity):
     delay: float | Distribution
     self_connections: bool = True
     seed: int | None = None
+    _rows_are_post: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for name in ("pre", "post"):
@@ -69,7 +74,7 @@ class Connector(Connectivity):
         """The number of synapses, found without making them."""
 
     @abstractmethod
-    def _pairs(self) -> Iterator[tuple[Array, Array]]: ...
+    def _pairs(self) -> Iterator[Pairs]: ...
 
     def gather(self) -> Synapses:
         require_listed(
@@ -78,12 +83,22 @@ class Connector(Connectivity):
         return super().gather()
 
     def blocks(self) -> Iterator[Synapses]:
-        return ahead(self._blocks(), self.count)
+        return ahead(self.jobs())
 
-    def _blocks(self) -> Iterator[Synapses]:
-        for block, (pre, post) in enumerate(self._pairs()):
-            weight = self._values(self.weight, _WEIGHTS, block, pre.size)
-            yield Synapses(pre, post, weight, self._values(self.delay, _DELAYS, block, pre.size))
+    def jobs(self) -> Iterator[Callable[[], Synapses]]:
+        return (partial(self._block, *each) for each in enumerate(self._pairs()))
+
+    @property
+    def by_sender(self) -> bool:
+        return not self._rows_are_post and bool((np.diff(_neurons(self.pre)) > 0).all())
+
+    def without(self, column: Literal["weight", "delay"]) -> "Connector":
+        return replace(self, **{column: 0.0})
+
+    def _block(self, block: int, pairs: Pairs) -> Synapses:
+        pre, post = pairs()
+        weight = self._values(self.weight, _WEIGHTS, block, pre.size)
+        return Synapses(pre, post, weight, self._values(self.delay, _DELAYS, block, pre.size))
 
     def _values(self, value: float | Distribution, stream: int, block: int, count: int) -> Array:
         if isinstance(value, Distribution):
@@ -124,22 +139,20 @@ class OneToOne(Connector):
 
     @property
     def count(self) -> int:
-        return sum(pre.size for pre, _ in self._pairs())
+        return sum(pairs()[0].size for pairs in self._pairs())
 
-    def _pairs(self) -> Iterator[tuple[Array, Array]]:
+    def _pairs(self) -> Iterator[Pairs]:
         pre, post = _neurons(self.pre), _neurons(self.post)
         pre, post = pre[: post.size], post[: pre.size]
         if not self.self_connections:
             pre, post = pre[pre != post], post[pre != post]
         for start in range(0, pre.size, BLOCK_SIZE):
-            yield pre[start : start + BLOCK_SIZE], post[start : start + BLOCK_SIZE]
+            yield partial(tuple, [side[start : start + BLOCK_SIZE] for side in (pre, post)])
 
 
 @dataclass(frozen=True, eq=False)
 class _ByRow(Connector):
     """Each neuron of one side, a row, is given a count and picks that many partners."""
-
-    _rows_are_post: ClassVar[bool] = False
 
     @abstractmethod
     def _counts(self, rng: Generator, widths: Array) -> Array:
@@ -166,21 +179,25 @@ class _ByRow(Connector):
         size = self._sides()[1].size
         return size - (self._barred() < size).astype(np.int64)
 
-    def _pairs(self) -> Iterator[tuple[Array, Array]]:
+    def _pairs(self) -> Iterator[Pairs]:
         (rows, columns), barred, widths = self._sides(), self._barred(), self._widths()
         counts = self._counts(self._random(_COUNTS), widths)
         replaces = getattr(self, "with_replacement", False)
         pick = sampling.with_replacement if replaces else sampling.without_replacement
+        listed = [np.ndim(x) for x in (self.pre, self.post)][:: -1 if self._rows_are_post else 1]
+
+        def pairs(block: int, part: slice) -> tuple[Array, Array]:
+            row, column = pick(self._random(_PAIRS, block), counts[part], widths[part])
+            if not self.self_connections:
+                column += column >= barred[part].take(row)
+            row = rows[part].take(row) if listed[0] else np.add(row, part.start, dtype=np.int32)
+            column = columns.take(column) if listed[1] else column
+            return (column, row) if self._rows_are_post else (row, column)
+
         _, starts = np.unique((np.cumsum(counts) - counts) // BLOCK_SIZE, return_index=True)
         for block, (start, stop) in enumerate(pairwise([*starts, rows.size])):
-            part = slice(start, stop)
-            if counts[part].any():
-                rng = self._random(_PAIRS, block)
-                row, column = pick(rng, counts[part], widths[part])
-                if not self.self_connections:
-                    column += column >= barred[part].take(row)
-                ends = rows[part].take(row), columns.take(column)
-                yield (ends[1], ends[0]) if self._rows_are_post else ends
+            if counts[start:stop].any():
+                yield partial(pairs, block, slice(start, stop))
 
 
 @dataclass(frozen=True, eq=False)
@@ -332,6 +349,10 @@ class FixedTotal(_ByRow):
         if self.total > pairs and not (self.with_replacement and pairs):
             cause = f"It asks for {self.total} synapses among {pairs} pairs."
             raise self._invalid(cause, "Ask for fewer, or draw with replacement.")
+
+    @property
+    def count(self) -> int:
+        return self.total
 
     def _counts(self, rng: Generator, widths: Array) -> Array:
         if self.with_replacement and self.total:

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from neurochip.compiler.targets import load_target
-from neurochip.engines.cpu.layout import processors
 from neurochip.engines.registry import Settings
 from neurochip.support.errors import ModelError, unknown
+from neurochip.support.threads import processors
 from neurochip.zoo import EXPERIMENTS
 from neurochip.zoo.entries import checked
 from neurochip.zoo.experiment.protocol import FEWEST_SEEDS, Experiment, Outcome, Scores, Side

@@ -30,7 +30,7 @@ def measure_rows(edge: Edge, pre_core: Array, post_core: Array, slots: Array) ->
     counters = (_Counted if exact else _Bounded)(owner, 2 * senders, receivers)
     stages, last_stage = np.zeros(senders, np.int64), np.zeros(sources, np.int64)
     slot_bits, post_core = np.log2(slots).astype(np.int64), post_core.astype(np.int32)
-    for block in edge.synapses.blocks():
+    for block in edge.synapses.without("weight").blocks():
         source, core = np.array(block.pre, np.int32), post_core.take(block.post)
         if planes > 1:
             _delay(source, core, np.array(block.delay, np.int32), slot_bits, last_stage)
