@@ -1,61 +1,102 @@
-"""A batch on the emulator against snnTorch, with the same network, samples and threads.
+"""Batches on the emulator against snnTorch, with the same networks, samples and threads.
 
-    python benchmarks/batch.py FOLDER [THREADS ...]
+    pip install snntorch nirtorch
+    python -m benchmarks.batch [THREADS ...]
 
-FOLDER is what examples/spoken_digits.py wrote. Both sides start from a built model and an array of
-spikes, and end with the counts of the outputs. snnTorch takes all samples as one batch, without
-gradients, and neurochip's time includes loading the program. Each figure is the best of ROUNDS.
+The networks have the shapes of snnTorch's tutorials. Weights and samples are drawn afresh, and each
+layer is scaled until about a tenth of its neurons fire in a step, as in trained ones. Both sides
+start from a built model and an array of spikes, and end with the counts of the outputs. snnTorch
+runs without gradients, at its better batch size, and neurochip's time includes loading the program.
 """
 
-import runpy
 import sys
 import time
-from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
+import snntorch as snn
 import torch
+from snntorch import utils
+from snntorch.export_nir import export_to_nir
+from torch import nn
 
 import neurochip as nc
 
-ROUNDS, TARGETS = 9, ("loihi2", "spinnaker")
+ROUNDS, STEPS, ACTIVE, TARGETS = 3, 25, 0.1, ("loihi2", "spinnaker")
 
 
-def best_times(runs: dict[str, Callable[[], object]]) -> dict[str, list[float]]:
-    """Wall and CPU seconds. The runs take turns, so that other load falls on all alike."""
-    times = np.empty((ROUNDS + 1, len(runs), 2))
-    for row in times:
-        for own, run in zip(row, runs.values(), strict=True):
-            began = np.array([time.perf_counter(), time.process_time()])
-            run()
-            own[:] = [time.perf_counter(), time.process_time()] - began
-    return dict(zip(runs, times[1:].min(axis=0).tolist(), strict=True))
+def cells(*shape):
+    each = {"beta": torch.full(shape, 0.9), "threshold": torch.ones(shape)}
+    return snn.Leaky(**each, reset_mechanism="zero", reset_delay=False, init_hidden=True)
 
 
-def main(folder: Path, thread_counts: list[int]) -> None:
-    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "spoken_digits.py"))
-    model = example["classifier"]()
-    weights = torch.load(folder / "digits.pt", weights_only=True)
-    model.load_state_dict(weights)
-    network = nc.load(folder / "digits.nir", dt=0.1, reset="zero")
-    test = np.load(folder / "test.npz")["spikes"]
-    programs = {target: nc.run_batch(network, test, target=target).compiled for target in TARGETS}
-    theirs = torch.no_grad()(partial(example["counts"], model))
-    same = (nc.run_batch(network, test, engine="float").outputs == theirs(test).numpy()).all(axis=1)
-    print(f"In float, {same.sum()} of {len(test)} samples have snnTorch's counts.")
-    print("samples  threads  simulator   wall, ms   CPU, ms   speed against snnTorch")
-    for samples in (test, np.tile(test, (10, 1, 1))):
+def dense(hidden):
+    layers = nn.Linear(784, hidden), cells(hidden), nn.Linear(hidden, 10), cells(10)
+    return nn.Sequential(*layers), (784,)
+
+
+def convolutional():
+    first = nn.Conv2d(1, 12, 5, stride=2), cells(12, 12, 12)
+    second = nn.Conv2d(12, 64, 5, stride=2), cells(64, 4, 4)
+    return nn.Sequential(*first, *second, nn.Flatten(), nn.Linear(1024, 10), cells(10)), (1, 28, 28)
+
+
+NETWORKS = {
+    "dense, 128 hidden": partial(dense, 128),
+    "dense, 1,000 hidden": partial(dense, 1000),
+    "convolutional": convolutional,
+}
+
+
+@torch.no_grad()
+def counts(model, samples, size=10**9):
+    found = []
+    for first in range(0, len(samples), size):
+        utils.reset(model)
+        steps = torch.from_numpy(samples[first : first + size]).float().transpose(0, 1)
+        found.append(sum(model(step) for step in steps))
+    return torch.cat(found).numpy()
+
+
+@torch.no_grad()
+def drawn(name, count):
+    """snnTorch's model, its NIR graph, and samples with as many spikes as rate-coded MNIST."""
+    model, shape = NETWORKS[name]()
+    samples = (np.random.default_rng().random((count, STEPS, *shape)) < 0.13).astype(np.uint8)
+    for k in (k for k, layer in enumerate(model) if isinstance(layer, snn.Leaky)):
+        while counts(model[: k + 1], samples[:8]).mean() < ACTIVE * STEPS:
+            model[k - 1].weight *= 1.1
+    utils.reset(model)
+    return model, export_to_nir(model, torch.zeros(1, *shape), ignore_dims=[0]), samples
+
+
+def least_seconds(run):
+    times = []
+    for _ in range(ROUNDS):
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def main(thread_counts):
+    for name in NETWORKS:
+        model, graph, samples = drawn(name, 1000)
+        network = nc.load(graph, framework="snntorch", reset="immediate-zero")
+        flat = samples.reshape(len(samples), STEPS, -1)
+        ours = nc.run_batch(network, flat[:100], engine="float").outputs
+        same = (ours == counts(model, samples[:100])).all(axis=1).sum()
+        print(f"{name}: in float, {same} of 100 samples have snnTorch's counts.")
+        programs = {x: nc.run_batch(network, flat[:100], target=x).compiled for x in TARGETS}
         for threads in thread_counts:
             torch.set_num_threads(threads)
-            runs: dict[str, Callable[[], object]] = {"snnTorch": partial(theirs, samples)}
+            theirs = min(least_seconds(partial(counts, model, samples, x)) for x in (125, 1000))
+            line = f"  {threads} threads: snnTorch {theirs:.3f} s"
             for target, program in programs.items():
-                runs[target] = partial(nc.run_batch, program, samples, threads=threads)
-            times = best_times(runs)
-            for name, (wall, cpu) in times.items():
-                figures = f"{1e3 * wall:9.1f} {1e3 * cpu:9.1f}   {times['snnTorch'][0] / wall:.2f}"
-                print(f"{len(samples):7} {threads:8}  {name:10} {figures}")
+                own = least_seconds(partial(nc.run_batch, program, flat, threads=threads))
+                line += f", {target} {own:.3f} s ({theirs / own:.1f} x)"
+            print(line, flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), [int(count) for count in sys.argv[2:]] or [1, 2])
+    main([int(count) for count in sys.argv[1:]] or [1, 2])

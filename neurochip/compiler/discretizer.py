@@ -89,7 +89,7 @@ class Discretizer:
         epochs = epochs or network.epochs()
         require_room_to_compile(epochs[-1].network)
         # Keeping a small share would save little time, and cost every MPI rank its memory.
-        if sum(foreseen_count(x.synapses) for x in network.projections) > 8 * HELD_SYNAPSES:
+        if sum(foreseen_count(x.synapses) for x in network.projections) > 2 * HELD_SYNAPSES:
             self._room = 0
         circuits = self.circuits(epochs)
         made = [finding for each in network.approximations for finding in each.findings]

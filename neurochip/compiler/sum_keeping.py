@@ -74,67 +74,60 @@ def _weighted(
     return levels
 
 
-@dataclass(frozen=True, eq=False)
-class Diffused(Connectivity):
-    """The source, with each weight a multiple of its neuron's `step`.
+def sum_keeper(
+    source: Connectivity, step: Array, most: int, patterns: Array | None
+) -> Callable[[Synapses], Synapses]:
+    """To be given every block in order. It makes each weight a multiple of its neuron's `step`.
 
     A neuron's sum makes up for what its weights above `most` steps are going to lose. With
     `patterns`, a row for each sender, it has a sum for each column, weighted by that.
     """
 
-    source: Connectivity
-    step: Array
-    most: int
-    patterns: Array | None
-    # For each neuron, before the first synapse: what it is owed, and what is still to come.
-    owed: Array
-    left: Array
-
-    @classmethod
-    def of(cls, source: Connectivity, step: Array, most: int, patterns: Array | None) -> "Diffused":
-        owed, left = np.zeros(step.size), np.zeros(step.size)
-        if patterns is not None:
-            patterns = np.array(patterns, float, order="C")
-            owed = np.zeros((step.size, patterns.shape[1]))
-            left = np.tile(np.eye(patterns.shape[1]), (step.size, 1, 1))
-        made = cls(source, step, most, patterns, owed, left)
-        for block in source.without("delay").blocks():
-            pre, post, wanted, free = made._columns(block)
-            over = np.flatnonzero(wanted > most)
-            if patterns is None:
-                np.add.at(owed, post[over], wanted[over] - most)
-                left += np.bincount(post[free], minlength=step.size)
-            else:
-                np.add.at(owed, post[over], patterns[pre[over]] * (wanted[over, None] - most))
-                _weighted(pre, post, wanted, free, patterns, owed, left, False)
-        return made
-
-    def _columns(self, block: Synapses) -> tuple[Array, Array, Array, Array]:
-        wanted = block.weight / self.step[block.post]
-        free = (wanted < self.most) & (np.abs(wanted - np.rint(wanted)) > _EXACT)
+    def columns(block: Synapses) -> tuple[Array, Array, Array, Array]:
+        wanted = block.weight / step[block.post]
+        free = (wanted < most) & (np.abs(wanted - np.rint(wanted)) > _EXACT)
         return block.pre.astype(np.int32), block.post.astype(np.int32), wanted, free
 
-    def one_pass(self) -> Callable[[Synapses], Synapses]:
-        """To be given every block of the source, in order."""
-        owed, left = self.owed.copy(), self.left.copy()
+    # For each neuron: what it is owed, and what is still to come.
+    owed, left = np.zeros(step.size), np.zeros(step.size)
+    if patterns is not None:
+        patterns = np.array(patterns, float, order="C")
+        owed = np.zeros((step.size, patterns.shape[1]))
+        left = np.tile(np.eye(patterns.shape[1]), (step.size, 1, 1))
+    for pre, post, wanted, free in map(columns, source.without("delay").blocks()):
+        over = np.flatnonzero(wanted > most)
+        if patterns is None:
+            np.add.at(owed, post[over], wanted[over] - most)
+            left += np.bincount(post[free], minlength=step.size)
+        else:
+            np.add.at(owed, post[over], patterns[pre[over]] * (wanted[over, None] - most))
+            _weighted(pre, post, wanted, free, patterns, owed, left, False)
 
-        def on_grid(block: Synapses) -> Synapses:
-            pre, post, wanted, free = self._columns(block)
-            if self.patterns is None:
-                levels = _plain(post, wanted, free, owed, left)
-            else:
-                levels = _weighted(pre, post, wanted, free, self.patterns, owed, left, True)
-            return block._replace(weight=levels * self.step[post])
+    def on_grid(block: Synapses) -> Synapses:
+        pre, post, wanted, free = columns(block)
+        if patterns is None:
+            levels = _plain(post, wanted, free, owed, left)
+        else:
+            levels = _weighted(pre, post, wanted, free, patterns, owed, left, True)
+        return block._replace(weight=levels * step[post])
 
-        return on_grid
+    return on_grid
+
+
+@dataclass(frozen=True, eq=False)
+class Reweighted(Connectivity):
+    """A stream with other `weights` for each block, which would take long to round again."""
+
+    source: Connectivity
+    weights: tuple[Array, ...]
 
     def blocks(self) -> Iterator[Synapses]:
-        return map(self.one_pass(), self.source.blocks())
+        pairs = zip(self.source.blocks(), self.weights, strict=True)
+        return (block._replace(weight=weight) for block, weight in pairs)
 
     @property
     def by_sender(self) -> bool:
         return self.source.by_sender
 
     def without(self, column: Literal["weight", "delay"]) -> Connectivity:
-        source = self.source.without(column)
-        return source if column == "weight" else replace(self, source=source)
+        return replace(self, source=self.source.without(column))

@@ -9,7 +9,7 @@ from neurochip.compiler.adjustments import is_adjustable
 from neurochip.compiler.circuit import Pathway, Rounding
 from neurochip.compiler.losses import NOTABLE_LOSS, TOLERATED_LOSS, Ledger
 from neurochip.compiler.quantizer import Encoding
-from neurochip.compiler.sum_keeping import Diffused
+from neurochip.compiler.sum_keeping import Reweighted, sum_keeper
 from neurochip.compiler.weight_stats import WeightStatsBuilder
 from neurochip.model.connectivity import Connectivity, Held, Synapses, Transformed
 from neurochip.model.connectors.convolution import Convolution
@@ -98,23 +98,25 @@ def quantized_pathway(
             return block._replace(weight=stored(block.weight, block.post))
         return block._replace(weight=per_synapse(lambda w: stored(w, block.post), block.weight))
 
-    stats, held, source, on_grid = pathway.stats, [], pathway.synapses, None
+    stats, held, weights, on_grid = pathway.stats, [], [], None
     compensated = compensated and can_keep_sums(pathway)
     if pathway.keeps_sums or (compensated and _misses_sums(pathway, encoding, unit)):
         pathway = replace(pathway, keeps_sums=True)
         steps = np.broadcast_to(unit * encoding.step, stats.summed.shape)
-        source = diffused = Diffused.of(source, steps, encoding.levels, patterns)
-        on_grid = diffused.one_pass()
+        on_grid = sum_keeper(pathway.synapses, steps, encoding.levels, patterns)
     sampler = WeightStatsBuilder(stats.summed.size)
     sums = np.zeros(6)
     for block in pathway.synapses.without("delay").blocks():
         if not block.pre.size:
+            weights.append(np.empty(0, np.uint16))
             continue
         rounded = quantized(on_grid(block) if on_grid else block)
         if on_grid:
             sampler.add(rounded._replace(weight=rounded.weight.astype(float)))
         if isinstance(pathway.synapses, Held):
             held.append(rounded)
+        elif on_grid:
+            weights.append(rounded.weight)
         wanted = block.weight if unit.ndim or on_grid else varying(block.weight)
         given, worth = (for_kernel(x, float) for x in (wanted, units(block.post)))
         integers = for_kernel(rounded.weight[: wanted.size], np.uint16)
@@ -134,9 +136,11 @@ def quantized_pathway(
         wanted=stats.sample_weight,
         realised=realised(sample, stats.sample_post),
     )
-    synapses: Connectivity = Transformed(source, quantized)
+    synapses: Connectivity = Transformed(pathway.synapses, quantized)
     if isinstance(pathway.synapses, Held):
         synapses = Held(tuple(held))
+    elif on_grid:
+        synapses = Reweighted(pathway.synapses.without("weight"), tuple(weights))
     zeroed = float(sums[2] / total)
     if compensated and on_grid:
         # Other synapses have taken that weight over. What is lost is that senders differ in rate.

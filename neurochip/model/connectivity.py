@@ -33,6 +33,11 @@ def joined(blocks: Sequence[Synapses]) -> Synapses:
     return Synapses(*(np.concatenate(column) for column in zip(*blocks, strict=True)))
 
 
+def in_blocks(whole: Synapses) -> Iterator[Synapses]:
+    for start in range(0, whole.pre.size, BLOCK_SIZE):
+        yield Synapses(*(column[start : start + BLOCK_SIZE] for column in whole))
+
+
 class Connectivity(ABC):
     """A list, a kernel or a seeded rule. Every pass over it gives the same blocks."""
 
@@ -95,9 +100,7 @@ class Listed(Connectivity):
             object.__setattr__(self, name, np.broadcast_to(column, shape))
 
     def blocks(self) -> Iterator[Synapses]:
-        for start in range(0, self.pre.size, BLOCK_SIZE):
-            part = slice(start, start + BLOCK_SIZE)
-            yield Synapses(self.pre[part], self.post[part], self.weight[part], self.delay[part])
+        return in_blocks(Synapses(self.pre, self.post, self.weight, self.delay))
 
 
 @dataclass(frozen=True, eq=False)

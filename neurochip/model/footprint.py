@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from neurochip.model.connectivity import Connectivity, Listed
 from neurochip.model.connectors.convolution import Convolution
+from neurochip.model.connectors.factored import Factored
 from neurochip.model.connectors.seeded import Connector
 from neurochip.model.network import Epoch, Network
 from neurochip.model.rates import Rate
@@ -69,7 +70,7 @@ def require_room_for_samples(count: int, what: str = "the recording") -> None:
 
 def foreseen_count(synapses: Connectivity) -> int:
     """How many synapses there will be, or 0 if only making them can tell."""
-    if isinstance(synapses, Convolution):
+    if isinstance(synapses, Convolution | Factored):
         return synapses.most_synapses
     if isinstance(synapses, Listed):
         return synapses.pre.size

@@ -132,6 +132,8 @@ def _link_all(reader: ModelReader) -> tuple[list[LearningConnection], dict[Any, 
 def _built(reader: ModelReader, relays: bool | None) -> BuiltModel:
     (learners, sampled), network, model = _link_all(reader), reader.network, reader.model
     graph, links, chip = reader.graph, reader.links(), chip_of(reader.target)
+    for placed in reader.placed.values():
+        placed.forget_rates()
     wiring = ProjectionBuilder(graph, links, reader.dt, relays, coarse=chip.weight_exponents)
     probes = [probe for probe in model.probes if probe not in sampled]
     plan = Plan(graph, links, wiring.ports, probes, model.dt)

@@ -7,6 +7,7 @@ same intercept and highest rate. A model that uses its neurons one by one gets `
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar
 
 import nengo
@@ -15,6 +16,7 @@ import numpy as np
 from neurochip.model.cells import CurrExp
 from neurochip.model.parts import Population
 from neurochip.support.arrays import Array, Values
+from neurochip.support.jit import jit
 
 # The membrane time constant in ms for cells whose highest rate is at least so many Hz.
 _MEMBRANES = ((170.0, 5.0), (85.0, 10.0), (0.0, 20.0))
@@ -154,16 +156,29 @@ class Tuning:
         An interval is a whole number of steps, which makes the curve a staircase. Noise wears the
         stairs down toward the smooth curve whose intervals are half a step longer.
         """
-        excess = self.gain * self.sign * current + self.bias - 1
-        rates, firing = np.zeros(excess.shape), excess > 0
-        cell, excess = np.nonzero(firing)[-1], excess[firing]
-        membrane, dead = self.tau_m[cell] / self.dt, self.refractory / self.dt
-        steps = membrane * np.log1p((1 - self.reset) / excess)
-        jitter = membrane * self.gain[cell] * noise / (excess * (excess + 1))
-        sharp = np.exp(-np.minimum(2 * np.pi**2 * jitter**2, 30))
-        smooth = np.maximum(steps + 0.5, 1)
-        rates[firing] = sharp / (dead + np.ceil(steps)) + (1 - sharp) / (dead + smooth)
-        return rates * (1000 / self.dt)
+        membrane = self.tau_m / self.dt
+        cells = self.gain * self.sign, self.bias, membrane, membrane * self.gain * noise
+        numbers = 1 - self.reset, self.refractory / self.dt, 1000 / self.dt
+        rates = np.array(current, float, order="C")
+        _into_rates(rates.reshape(-1, self.gain.size), np.array(cells, float), *map(float, numbers))
+        return rates
+
+
+@partial(jit, error_model="numpy")
+def _into_rates(currents: Array, cells: Array, span: float, dead: float, per_second: float) -> None:
+    gain, bias, membrane, spread = cells[0], cells[1], cells[2], cells[3]
+    firing, excess = np.empty(gain.size + 1, np.uint32), np.empty(gain.size)
+    for row in currents:
+        # Those that fire are listed first, since a branch on that is hard to predict.
+        count = 0
+        for k in range(row.size):
+            excess[k], row[k], firing[count] = gain[k] * row[k] + bias[k] - 1, 0, k
+            count += excess[k] > 0
+        for k in firing[:count]:
+            steps = membrane[k] * np.log1p(span / excess[k])
+            jitter = spread[k] / (excess[k] * (excess[k] + 1))
+            sharp, smooth = np.exp(-min(2 * np.pi**2 * jitter**2, 30)), max(steps + 0.5, 1)
+            row[k] = (sharp / (dead + np.ceil(steps)) + (1 - sharp) / (dead + smooth)) * per_second
 
 
 def base_of(kind: Any) -> tuple[Any, float]:

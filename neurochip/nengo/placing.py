@@ -55,12 +55,16 @@ class Placed:
 
     def rates(self, points: Array) -> Array:
         """As Nengo's solvers take them: in Hz, times the amplitude."""
-        current = points @ self.encoders.T * self.tuning.sign
-        return self.tuning.rates(current, self.noise) * self.tuning.amplitude
+        rates = self.tuning.rates(points @ (self.encoders.T * self.tuning.sign), self.noise)
+        return rates if self.tuning.amplitude == 1 else rates * self.tuning.amplitude
 
     @cached_property
     def usual_rates(self) -> Array:
         return self.rates(self.points[:64])
+
+    def forget_rates(self) -> None:
+        """Once its decoders are solved. They take more memory than its synapses."""
+        vars(self).pop("usual_rates", None)
 
     def slopes(self) -> Array:
         """For each neuron, how its spikes in a step rise with each value, on the whole."""

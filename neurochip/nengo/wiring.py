@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from neurochip.model.adjustments import Adjustment
-from neurochip.model.connectivity import Listed
+from neurochip.model.connectivity import Connectivity, Listed
+from neurochip.model.connectors.factored import Factored
 from neurochip.model.parts import Projection
 from neurochip.nengo import inputs, rectifiers, relays, timing
 from neurochip.nengo.cells import EnsembleCells
@@ -21,6 +22,8 @@ from neurochip.support.findings import Finding
 _DEFAULT_TAU = 5.0
 # In radii: how much an ensemble's value may add to the current of its neurons.
 _VALUE_ROOM = 3.0
+# More synapses between two populations are made anew for each pass over them.
+_MOST_LISTED = 1 << 15
 _RECEPTORS = ("excitatory", "inhibitory")
 
 
@@ -130,19 +133,19 @@ class ProjectionBuilder:
                 values = {**values, post: loop}
         if not path.relays:
             for pre, matrix in values.items():
-                self._connect(pre, post, encoders @ matrix, taps)
+                self._connect(pre, post, matrix, taps, encoders=encoders)
             return
         for pre, heard, made in self._router.at_sources(path) if path.relays == 2 else ():
             self._relay({pre: heard}, made, made.cells)
         path = replace(path, values=values)
         for share, made in self._router.at_receiver(path, post, encoders, bool(taps[1:])):
             self._relay(share, made, post)
-            self._connect(made.cells, post, encoders @ made.decoders, taps)
+            self._connect(made.cells, post, made.decoders, taps, encoders=encoders)
 
     def _relay(self, values: Senders, made: relays.Relay, subject: EnsembleCells) -> None:
         cells, count = self.graph.add(made.cells), made.decoders.shape[0]
         for pre, matrix in values.items():
-            self._connect(pre, cells, made.encoders @ matrix)
+            self._connect(pre, cells, matrix, encoders=made.encoders)
         for own in (made.small, ~made.small) if self._coarse else (True,):
             self._connect(cells, cells, sparse.csr_array(made.feedback * own), exact=True)
         message = f"{count} values from {_named(values)} pass {cells.size} relay cells."
@@ -203,12 +206,20 @@ class ProjectionBuilder:
         charges: Any,
         taps: Any = ((1, 1.0),),
         exact: bool = False,
+        encoders: Any = None,
     ) -> None:
-        """Weights that must be `exact` are rounded each on its own, and not for their sum."""
-        neuron, sender, charge = entries_of(charges)
-        busy = np.broadcast_to(pre.busy, pre.size)[sender]
-        label = f"{pre.label} -> {post.label}"
-        self._add(pre, post, (sender, neuron, charge), busy, taps, label, exact)
+        """Weights that must be `exact` are rounded each on its own, and not for their sum.
+
+        With `encoders`, the charges pass those first.
+        """
+        neuron, sender, charge = entries_of(charges if encoders is None else encoders @ charges)
+        busy = np.asarray(pre.busy)[sender] if np.ndim(pre.busy) else pre.busy
+        label, factors = f"{pre.label} -> {post.label}", (encoders, charges)
+        plain = type(post) is EnsembleCells and all(
+            getattr(x, "format", "") == "csr" for x in factors
+        )
+        kept = factors if plain and charge.size > _MOST_LISTED else None
+        self._add(pre, post, (sender, neuron, charge), busy, taps, label, exact, kept)
 
     def _add(
         self,
@@ -219,31 +230,37 @@ class ProjectionBuilder:
         taps: Any,
         label: str,
         exact: bool,
+        factors: tuple[Any, Any] | None = None,
     ) -> None:
-        """`pre` is None for the host's ports."""
+        """`pre` is None for the host's ports. `factors` are kept in place of the `synapses`."""
         sender, neuron, charge = synapses
         source = pre.label if pre else inputs.LABEL
-        charge = charge * post.shares[neuron]
+        charge = charge * post.shares[neuron] if post.one_capacitance else charge
+        flows, signed = charge * busy, {1: charge > 0, -1: charge < 0}
+        net, gross = (np.bincount(neuron, x) for x in (flows, np.abs(flows)))
         for number, (receptor, sign) in enumerate(zip(_RECEPTORS, (1, -1), strict=True)):
-            parts = [(np.flatnonzero(sign * k * charge > 0), delay, k) for delay, k in taps]
-            if not (at := joined(part for part, _, _ in parts)).size:
+            chosen = [signed[sign if k > 0 else -sign] & (k != 0) for _, k in taps]
+            if not any(counts := [int(np.count_nonzero(own)) for own in chosen]):
                 continue
-            counts = [part.size for part, _, _ in parts]
-            weight = charge[at] * np.repeat([k for _, k in taps], counts)
-            delay = np.repeat([x for x, _ in taps], counts) if taps[1:] else taps[0][0]
-            post.expect(number, neuron[at], weight)
-            weight = post.weight(weight, number)
-            listed = Listed(sender[at], neuron[at], weight, delay * self.dt)
+            made: Connectivity
+            if factors:
+                timed, worth = [(x * self.dt, k) for x, k in taps], post.weight(1.0, number)
+                made = Factored(*factors, post.shares, sign, timed, counts, float(worth))
+            else:
+                at = joined(map(np.flatnonzero, chosen))
+                weight = charge[at] * np.repeat([k for _, k in taps], counts)
+                delay = np.repeat([x for x, _ in taps], counts) if taps[1:] else taps[0][0]
+                post.expect(number, neuron[at], weight)
+                made = Listed(sender[at], neuron[at], post.weight(weight, number), delay * self.dt)
             name = self.graph.label(label + f" ({receptor})" * number)
             self.projections.append(
-                Projection(source, post.label, listed, receptor, label=name, origin="")
+                Projection(source, post.label, made, receptor, label=name, origin="")
             )
-            flow = np.bincount(neuron, np.maximum(sign * charge, 0) * busy).max()
             # What does not cancel is there at the highest rates, and in their bursts.
-            flow = max(flow, 3 * np.bincount(neuron, sign * charge * busy).max())
+            flow = max((gross + sign * net).max() / 2, 3 * (sign * net).max())
             if not self._coarse:
                 # Each receptor has a current of its own, in which a cut-off does not cancel.
-                flow = np.bincount(neuron, np.abs(charge) * busy).max() * taps[0][1]
+                flow = gross.max() * taps[0][1]
                 # Bursts count, unless the current is far too slow to follow them.
                 flow *= 1 if isinstance(post, rectifiers.Rectifiers) else 3
             steady = post.weight(min(flow, post.held(pre) if self._coarse else np.inf), number)

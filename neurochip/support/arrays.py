@@ -53,7 +53,10 @@ def indices(values: Values, name: str) -> Array:
         if not np.all(np.isfinite(given) & (given == np.rint(given))):
             raise ModelError(f"{name} are not whole numbers", "", "Give neuron indices, from 0.")
     # Clipped, so that an absurd index stays out of range rather than wrapping into it.
-    return frozen(np.clip(given.ravel().astype(np.int64), -1, 2**31 - 1), np.int32)
+    fits = np.can_cast(given.dtype, np.int32)
+    return frozen(
+        given.ravel() if fits else given.ravel().astype(np.int64).clip(-1, 2**31 - 1), np.int32
+    )
 
 
 def flattened(rows: Iterable[Values], name: str) -> tuple[Array, Array]:

@@ -9,8 +9,8 @@ from networks import differing
 import neurochip as nc
 from neurochip.compiler import discretize, quantize
 from neurochip.compiler import discretizer as discretizing
-from neurochip.compiler.sum_keeping import Diffused
-from neurochip.model.connectivity import Held, Synapses
+from neurochip.compiler.sum_keeping import sum_keeper
+from neurochip.model.connectivity import Held, Synapses, joined
 from neurochip.model.segments import join
 
 PRE, POST = 60, 20
@@ -78,7 +78,7 @@ def test_the_blocks_of_a_stream_do_not_matter_and_exact_weights_stay(patterns):
     whole = whole._replace(weight=np.where(whole.pre % 3, whole.weight, whole.pre % 2 * 0.06))
     cuts = (np.split(column, [1, 77, 77, 900]) for column in whole)
     one, many = (
-        Diffused.of(Held(blocks), np.full(POST, 0.02), 8, patterns).gather().weight
+        joined([*map(sum_keeper(Held(blocks), np.full(POST, 0.02), 8, patterns), blocks)]).weight
         for blocks in ((whole,), tuple(map(Synapses, *cuts)))
     )
     assert np.array_equal(one, many)

@@ -24,11 +24,15 @@ def structured_sample(graph: Graph, generator: np.random.Generator) -> sparse.cs
     """Symmetric weights between all neurons, node after node. None if there is nothing to find."""
     edges, rates = current_edges(graph), rates_of(graph)
     events = {edge: edge.count * float(rates[edge.pre].mean()) for edge in edges}
-    clustered, hope = [], sum(events.values())
+    # Together, since the two signs of a full matrix would each seem to have structure.
+    alike: dict[tuple[int, int], list[Edge]] = {}
     for edge in sorted(edges, key=events.__getitem__, reverse=True):
-        if _is_clustered(edge):
-            clustered.append(edge)
-        elif (hope := hope - events[edge]) <= _LEAST_SHARE * sum(events.values()):
+        alike.setdefault((edge.pre, edge.post), []).append(edge)
+    clustered, hope = [], sum(events.values())
+    for own in alike.values():
+        if _is_clustered(own):
+            clustered += own
+        elif (hope := hope - sum(events[x] for x in own)) <= _LEAST_SHARE * sum(events.values()):
             return None
     if not (clustered and hope):
         return None
@@ -61,13 +65,13 @@ def _pairs_of(edge: Edge) -> Iterator[Synapses]:
     return edge.synapses.without("weight").without("delay").blocks()
 
 
-def _is_clustered(edge: Edge) -> bool:
+def _is_clustered(edges: list[Edge]) -> bool:
     """Whether sources that share one target share a second more often than chance would have it.
 
-    It looks at some whole rows of the first block, so it takes about the same time at any size.
+    It looks at some whole rows of the first blocks, so it takes about the same time at any size.
     """
-    block = next(block for block in _pairs_of(edge) if block.pre.size)
-    pre, post = block.pre, block.post
+    blocks = [next(block for block in _pairs_of(edge) if block.pre.size) for edge in edges]
+    pre, post = (np.concatenate([block[end] for block in blocks]) for end in (0, 1))
     popularity = np.bincount(post).astype(float)
     meeting = float(popularity @ (popularity - 1)) / pre.size**2
     if not meeting:

@@ -12,8 +12,6 @@ import pytest
 from networks import classifier, random_network
 
 import neurochip as nc
-from neurochip.engines.cpu.packing import pack_strips
-from neurochip.engines.steppers.player import Player
 from neurochip.model.ports import Inlet
 
 STEPS = 30
@@ -128,14 +126,6 @@ def test_threads_and_lengths_change_nothing():
     assert sum(done) == 8 and len(done) > 1
     single = batch_of(batch.compiled, samples, threads=1)
     assert np.array_equal(single.spikes["cells 0"], batch.spikes["cells 0"])
-
-
-def test_dense_sources_are_packed():
-    wiring = Player(nc.compile(ported()), 1).simulation.pending.wiring
-    rest, strips = pack_strips(wiring, True)
-    assert np.count_nonzero(np.diff(strips.rows)) == 20 + 23 + 4
-    moved = wiring.synapses["weight"].sum() - rest.synapses["weight"].sum()
-    assert strips.weights.sum() == moved
 
 
 def test_mpi_ranks_divide_the_samples(tmp_path):

@@ -87,7 +87,7 @@ class Pricer:
         self._start = np.zeros(self.node.size + 1, np.int64)
         for edge in edges:
             self._start[1:] += np.cumsum(edge.fan_in)
-        self._rows = np.empty(self._start[-1], np.int32)
+        self._rows = np.empty(self._start[-1], np.uint16 if first_row[-1] < 2**16 else np.int32)
         self._records = np.zeros((first_row[-1], _FIELDS), np.int32)
         # For each shared kernel, the neurons in a channel and the words that it takes.
         self._kernels: list[tuple[int, int]] = []
@@ -101,7 +101,7 @@ class Pricer:
                 bits = 0
             self._records[first:last, _BITS] = bits
             self._records[first:last, _AXONS] = limits.learning_axons if edge.plastic else 1
-            for block in edge.synapses.blocks():
+            for block in edge.synapses.without("weight").without("delay").blocks():
                 rows = np.add(block.pre, first, dtype=np.int32)
                 _file_rows(np.array(block.post, np.int32), rows, cursor, end, self._rows)
         if not np.array_equal(cursor, end):

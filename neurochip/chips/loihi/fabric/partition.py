@@ -28,7 +28,7 @@ class _Filled(NamedTuple):
 
 
 def partition(graph: Graph, target: Target, orders: list[Array]) -> Partition:
-    """One pass over the synapses, which are kept at 4 bytes each until the cores are settled.
+    """One pass over the synapses, which are kept at 2 or 4 bytes each until the cores are settled.
 
     A neuron has an output axon for each core that it reaches, which depends on how its targets
     are cut. So nodes are cut with the counts so far, and cut again where those prove too low.
