@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import binom
+from scipy.special import bdtrc
 
 from neurochip.analysis.spikes import Trains
 from neurochip.ladder.activity import Activity
@@ -151,7 +151,7 @@ def _about_first_spikes(floats: Rung, chip: Rung) -> Iterator[str]:
             found.append(row in ours.rows[near])
             chances.append(-np.expm1(-rate * (2 * slack + 1)))
     if sum(found) < _NEARLY_ALL * len(found):
-        chance = binom.sf(sum(found) - 1, len(found), np.mean(chances))
+        chance = bdtrc(sum(found) - 1, len(found), np.mean(chances))
         if chance > _CHANCE:
             yield (
                 f"Of the first {counted(len(found), 'spike')} in float, the chip has {sum(found)}, "

@@ -1,7 +1,8 @@
 """The float runs that show how much a model varies by itself, in a number that it can afford."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from neurochip.model.parts import Population
 from neurochip.model.rates import Rate
 from neurochip.model.recording import Recording, Trace
 from neurochip.support.findings import LOSSES
+from neurochip.support.mpi import world
+from neurochip.support.threads import ahead
 
 # From this much work in a run, counted in neuron-steps, there are this many perturbed runs.
 _REPEATS = ((4e9, 4), (5e8, 8), (0, 16))
@@ -62,8 +65,7 @@ def float_runs(stepped: Stepped, repeats: int, runner: Runner, task: str) -> Ite
     """The model itself, and then its perturbed runs."""
     if not (repeats and is_streamed(stepped) and len(stepped.circuits) == 1):
         yield runner.run(task, stepped, "float")
-        for k in range(repeats):
-            yield runner.run("variation", perturb(stepped, k), "float", k, repeats)
+        yield from _runs("variation", stepped, perturb, repeats, runner)
         return
     # As the segments of one run, with the same weights, they share one table of synapses.
     models = [stepped, *(perturb(stepped, k, weights=False) for k in range(repeats))]
@@ -75,9 +77,29 @@ def float_runs(stepped: Stepped, repeats: int, runner: Runner, task: str) -> Ite
 
 def other_inputs(stepped: Stepped, repeats: int, runner: Runner) -> Iterator[Recording]:
     """With the same synapses, and other spikes from the random sources."""
-    for k in range(repeats):
-        model = perturb(redraw(stepped, k, synapses=False), k)
-        yield runner.run("other inputs", model, "float", k, repeats)
+
+    def version(model: Stepped, k: int) -> Stepped:
+        return perturb(redraw(model, k, synapses=False), k)
+
+    return _runs("other inputs", stepped, version, repeats, runner)
+
+
+def _runs(
+    task: str,
+    stepped: Stepped,
+    version: Callable[[Stepped, int], Stepped],
+    count: int,
+    runner: Runner,
+) -> Iterator[Recording]:
+    """Short ones run side by side. Ctrl-C would have to wait for a long one."""
+    models = (version(stepped, k) for k in range(count))
+    if runner.threads or world().size > 1 or not is_small(stepped):
+        yield from (runner.run(task, x, "float", k, count) for k, x in enumerate(models))
+        return
+    advance = runner.counter(f"{stepped.target.name}: {task}", count)
+    for run in ahead(partial(Runner(1).run, task, model, "float") for model in models):
+        advance(1)
+        yield run
 
 
 def other_draws(stepped: Stepped, steps: int, repeats: int, runner: Runner) -> Iterator[Recording]:

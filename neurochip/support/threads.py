@@ -1,6 +1,7 @@
 """Work that other threads do while its earlier results are used."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,7 +12,7 @@ from weakref import WeakValueDictionary
 Item = TypeVar("Item")
 _MOST_PROCESSORS = 16
 # Each holds a result or two, and the one thread that takes those keeps no more busy.
-_MOST_HELPERS = 4
+_MOST_HELPERS, _HELPER = 4, "neurochip helper"
 # All streams of a process share one, which ends with the last. A forked one inherits no threads.
 _POOLS: WeakValueDictionary[int, ThreadPoolExecutor] = WeakValueDictionary()
 
@@ -22,13 +23,14 @@ def processors() -> int:
 
 
 def ahead(jobs: Iterable[Callable[[], Item]]) -> Iterator[Item]:
-    """Their results, in order. No job may wait for another."""
+    """Their results, in order. A job does any jobs of its own by itself."""
     jobs, helpers = iter(jobs), min(processors(), _MOST_HELPERS)
-    if len(first := [*islice(jobs, 2)]) < 2 or helpers < 2:
+    helping = threading.current_thread().name.startswith(_HELPER)
+    if len(first := [*islice(jobs, 2)]) < 2 or helpers < 2 or helping:
         yield from (job() for job in chain(first, jobs))
         return
     pool, started = (
-        _POOLS.setdefault(os.getpid(), ThreadPoolExecutor(helpers)),
+        _POOLS.setdefault(os.getpid(), ThreadPoolExecutor(helpers, _HELPER)),
         deque[Future[Item]](),
     )
     for job in chain((first.pop(0) for _ in range(2)), jobs):

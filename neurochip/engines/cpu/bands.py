@@ -21,11 +21,16 @@ _BAND = 1 << 18
 
 
 def bands(
-    pathways: Mapping[Pathway, slice], weight: Any, carriage: Carriage | None, degrees: Array
+    pathways: Mapping[Pathway, slice],
+    weight: Any,
+    carriage: Carriage | None,
+    positions: Mapping[Pathway, Array],
+    degrees: Array,
 ) -> Iterator[tuple[int, Array, Band]]:
     """For each few senders: the first, and `starts` and `band` as `write_band` takes them.
 
     Of each pathway, it reads the synapses onto the neurons of its slice, and adds to `degrees`.
+    Those with `positions` get these in place of their neurons.
     """
     types = {"post": np.int32, "weight": weight, "delay": np.uint16}
     senders, total = degrees.shape[1], sum(x.stats.count for x in pathways) or 1
@@ -50,6 +55,8 @@ def bands(
                 own[:] = block.pre.searchsorted(cuts)
             degrees[1, first:last] += np.diff(own)
             own += before
+            if pathway in positions and block.pre.size:
+                block = block._replace(post=positions[pathway].take(block.post))
             blocks.append(block)
             before = own[-1]
         post, weights, delay = (

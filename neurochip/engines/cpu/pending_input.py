@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from neurochip.compiler.synapse_kernel import SUMMED_MOST
-from neurochip.engines.cpu.kernels.delivery import deliver, fold_sums
+from neurochip.engines.cpu.kernels.delivery import deliver
+from neurochip.engines.cpu.kernels.folding import fold_sums
 from neurochip.engines.cpu.kernels.records import FLIGHT, aligned_zeros, poke_of
 from neurochip.engines.cpu.layout import Layout
 from neurochip.engines.cpu.synapse_table import SynapseTable

@@ -1,48 +1,65 @@
 """The accumulators, and their division into tiles that each belong to one shard."""
 
+import math
 from collections.abc import Collection
 from itertools import pairwise
 
 import numpy as np
 
 from neurochip.compiler.circuit import Circuit, Pathway
+from neurochip.engines.cpu.kernels.folding import SQUARE
 from neurochip.engines.cpu.kernels.records import FOLD, LANES, PLACE, TILE, UNGUARDED_FAN_IN
 from neurochip.engines.cpu.layout import Layout, padded
+from neurochip.model.connectors.convolution import Convolution
 from neurochip.support.arrays import Array
 
 
 class Places:
-    """`blocks` describes each block of accumulators, and `bases` each pathway's first, by delay."""
+    """`blocks` describes each block of accumulators, and `bases` each pathway's first, by delay.
 
-    def __init__(self, circuit: Circuit, layout: Layout) -> None:
+    If it `packs`, a convolution has accumulators of its own, in which all channels of a place are
+    neighbours. `positions` then has that of each neuron.
+    """
+
+    def __init__(self, circuit: Circuit, layout: Layout, packs: bool) -> None:
         self.count = layout.receptors * layout.neurons
         self.bases: dict[Pathway, Array] = {}
+        self.positions: dict[Pathway, Array] = {}
         owner = np.searchsorted(layout.bounds, np.arange(0, layout.neurons, LANES), "right") - 1
         owners, folds = [owner] * layout.receptors, []
         fan_in = np.zeros(layout.neurons, np.int64)
+        for pathway in circuit.pathways.values():
+            fan_in[layout.span(circuit.groups[pathway.projection.post])] += pathway.stats.fan_in
+        self.guarded = bool(fan_in.max(initial=0) > UNGUARDED_FAN_IN)
+        self.packs = packs and not self.guarded
         pairs = [(0, layout.neurons, layout.neurons)] * (layout.receptors > 1)
-        single: dict[tuple[str, str, int], int] = {}
+        single: dict[tuple[str, str, int, int], int] = {}
         for pathway in circuit.pathways.values():
             group, stats = circuit.groups[pathway.projection.post], pathway.stats
             first, size = layout.span(group).start, padded(group.population.size)
             target = pathway.receptor * layout.neurons + first
-            fan_in[layout.span(group)] += stats.fan_in
+            span, width = size, 0
+            if self.packs and layout.shards == 1 and (channels := _channels_of(pathway)):
+                span, width = group.population.size // channels, channels + -channels % SQUARE
+                channel, place = np.divmod(np.arange(group.population.size, dtype=np.int32), span)
+                self.positions[pathway] = place * width + channel
+                size = padded((span + -span % SQUARE) * width)
             self.bases[pathway] = np.full(stats.longest_delay + 1, target, np.int64)
             # Such sums are floored apart, one for each delay, before they join the rest.
-            for delay in (
-                range(stats.shortest_delay, stats.longest_delay + 1) if pathway.sum_shift else ()
-            ):
+            apart = pathway.sum_shift or width
+            for delay in range(stats.shortest_delay, stats.longest_delay + 1) if apart else ():
                 rounds_up = group.population.cell.inputs[pathway.receptor].sign < 0
                 self.bases[pathway][delay] = self.count
-                folds.append((self.count, target, first, size, pathway.sum_shift, rounds_up))
-                owners.append(owner[first // LANES : (first + size) // LANES])
-                if (key := (pathway.projection.pre, pathway.projection.post, delay)) in single:
+                folds.append((self.count, target, first, span, pathway.sum_shift, rounds_up, width))
+                owners.append(np.resize(owner[first // LANES :], size // LANES))
+                if (
+                    key := (pathway.projection.pre, pathway.projection.post, delay, size)
+                ) in single:
                     pairs.append((single.pop(key), self.count, size))
                 else:
                     single[key] = self.count
                 self.count += size
         self.folds = np.array(folds, FOLD)
-        self.guarded = bool(fan_in.max(initial=0) > UNGUARDED_FAN_IN)
 
         shard = np.concatenate([owner[:0], *owners])
         # Tiles restart with each receptor and shard, so that a source's runs are few and long.
@@ -67,3 +84,12 @@ class Places:
         for row, pathway in zip(table, pathways, strict=True):
             row[: self.bases[pathway].size] = self.bases[pathway]
         return table
+
+
+def _channels_of(pathway: Pathway) -> int:
+    """Those of a convolution that has enough to fill strips, or else 0."""
+    written = pathway.projection.synapses
+    if pathway.plastic or not isinstance(written, Convolution):
+        return 0
+    whole = math.prod(written.output_shape) == pathway.stats.fan_in.size
+    return len(written.kernel) if whole and len(written.kernel) >= SQUARE * written.groups else 0

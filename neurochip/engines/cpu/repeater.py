@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurochip.engines.cpu.kernels.records import FLIGHT, SPIKE, poke_of
+from neurochip.engines.cpu.kernels.records import FLIGHT, LANES, SPIKE, poke_of
 from neurochip.engines.cpu.kernels.samples import Round, run_samples
 from neurochip.engines.cpu.simulation import Simulation
 from neurochip.model.ports import OutputPort
@@ -83,7 +83,7 @@ class Repeater:
             restores=self._restores,
             listed=self._simulation.loop.listed.since(0),
             pokes=self._pokes_until(steps),
-            spikes=np.array(spikes, np.int32, order="C"),
+            spikes=_with_room(spikes),
             entry=spans[task.entry].start,
             drives=np.ascontiguousarray(
                 np.concatenate([np.empty((count, steps, 0), number), *drives], axis=2), number
@@ -140,3 +140,11 @@ class Repeater:
         places, readout = self._memory.columns.searchsorted, probe.group.readouts["v"]
         raw = sum(sign * course[..., places(own)] for sign, own in probe.terms)
         return (raw * readout.unit + readout.offset) * self._task.output.scale
+
+
+def _with_room(spikes: Array) -> Array:
+    """A copy in one of the two types that the kernel takes, past whose end it may read."""
+    kind = np.uint8 if spikes.dtype.itemsize == 1 else np.int32
+    room = np.empty(spikes.size + LANES, kind)[: spikes.size].reshape(spikes.shape)
+    room[:] = spikes
+    return room

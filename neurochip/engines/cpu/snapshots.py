@@ -21,7 +21,7 @@ def snapshot(simulation: Simulation) -> dict[str, Array]:
     simulation.settle()
     pending, counters = simulation.pending, simulation.counters
     state = {
-        "inputs": pending.inputs,
+        "inputs": pending.inputs[: pending.layout.receptors * pending.layout.neurons],
         "arrivals": pending.arrivals,
         "flying": _flying(simulation),
         "counts": counters.counts,
@@ -56,7 +56,9 @@ def restore(simulation: Simulation, step: int, stored: Mapping[str, Array]) -> N
 
     pending, counters = simulation.pending, simulation.counters
     simulation.step = step
-    fill("inputs", pending.inputs)
+    # The accumulators that follow are empty between steps, and their number depends on the threads.
+    due = pending.layout.receptors * pending.layout.neurons
+    pending.inputs[:due] = read("inputs", pending.inputs)[:due].reshape(due)
     pending.arrivals = read("arrivals", pending.arrivals).copy()
     flying = np.frombuffer(stored["flying"], np.int64).reshape(-1, 3)
     validate_pending(pending, flying, step)

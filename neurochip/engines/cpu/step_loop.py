@@ -94,7 +94,7 @@ class StepLoop:
             plan["exchange"] = ctypes.cast(self._exchange, ctypes.c_void_p).value
         self._columns = slice(edges["_column"][layout.own.start], edges["_column"][layout.own.stop])
         modulators = [
-            (receptor * layout.neurons + first, 0, first, cells[label].size, 0, 0)
+            (receptor * layout.neurons + first, 0, first, cells[label].size, 0, 0, 0)
             for label, first in layout.first.items()
             if label in layout.modulated
             for receptor in len(cells[label].group.population.cell.receptors) + np.arange(2)

@@ -9,9 +9,10 @@ import numpy as np
 
 from neurochip.compiler.circuit import Circuit, Pathway
 from neurochip.engines.cpu.bands import Carriage, bands
+from neurochip.engines.cpu.kernels.packing import MOST_GROWTH, Packing, lie_close, pack_band
 from neurochip.engines.cpu.kernels.records import GUARDED, PLAIN, RUN, synapse_of
 from neurochip.engines.cpu.kernels.sorting import Band, write_band
-from neurochip.engines.cpu.kernels.strips import STRIP, Scratch, lie_close, pack_band
+from neurochip.engines.cpu.kernels.strips import STRIP
 from neurochip.engines.cpu.layout import Layout
 from neurochip.engines.cpu.places import Places
 from neurochip.support.arrays import Array
@@ -50,8 +51,10 @@ def wire(
             by_source[pathway.projection.pre][pathway] = own
             total += int(pathway.stats.fan_in[own].sum())
     _require_room(total)
-    places, synapses = Places(circuit, layout), np.empty(total, synapse_of(weight))
-    packs &= not places.guarded
+    places, synapses = (
+        Places(circuit, layout, packs),
+        np.empty(total + total // 8, synapse_of(weight)),
+    )
     row_sizes = np.zeros((layout.neurons, len(layout.own)), np.uint32)
     degrees = np.zeros((3, layout.neurons), np.int64)
 
@@ -59,15 +62,17 @@ def wire(
         for label in filter(by_source.get, by_source):
             group, pathways = circuit.groups[label], by_source[label]
             span, bases = layout.span(group), places.bases_of(pathways)
-            for first, starts, band in bands(pathways, weight, carriage, degrees[:, span]):
+            for first, starts, band in bands(
+                pathways, weight, carriage, places.positions, degrees[:, span]
+            ):
                 sizes = row_sizes[span][first : first + starts.shape[1] - 1]
-                yield partial(_write, band, starts, bases, places, sizes, synapses.dtype, packs)
+                yield partial(_write, band, starts, bases, places, sizes, synapses.dtype)
 
     # Pages that are never written take no memory.
     runs, used = [], 0
     for own_runs, words in ahead(jobs()):
         _require_room(end := used + words.size)
-        if end > synapses.size:  # a damaged table may deliver a packet twice
+        if end > synapses.size:  # thin strips, or a damaged table that delivers a packet twice
             synapses = np.resize(synapses, 2 * end)
         own_runs["start"] += np.uint32(used)
         synapses[used:end], used = words, end
@@ -78,7 +83,7 @@ def wire(
 
 
 def _write(
-    band: Band, starts: Array, bases: Array, places: Places, sizes: Array, word: Any, packs: bool
+    band: Band, starts: Array, bases: Array, places: Places, sizes: Array, word: Any
 ) -> _Written:
     own = np.empty(band[0].size, word)
     counts = np.zeros(bases.shape[1] * places.tile_starts.size, np.uint32)
@@ -86,13 +91,15 @@ def _write(
     runs, tiles = np.empty(own.size + 1, RUN), (places.blocks, places.tile_starts)
     runs = runs[: write_band(band, starts, bases, *tiles, scratch, (sizes, runs, own)) + 1]
     runs["start"][-1], runs["form"] = own.size, GUARDED if places.guarded else PLAIN
-    if not (packs and lie_close(own)):
+    if not (places.packs and lie_close(own)):
         return runs[:-1].copy(), own
     lanes, fills = np.zeros(places.count, np.int16), np.zeros(places.count // STRIP, np.int32)
-    marks = Scratch(lanes, fills, *np.empty((2, own.size + 1), np.int32))
-    packed, ends = np.empty(own.size, RUN), np.zeros(2, np.int64)
-    pack_band((sizes, runs, own), places.blocks, marks, packed, ends)
-    return packed[: ends[1]].copy(), own[: ends[0]]
+    touched, strip_of = np.empty((2, own.size + 1), np.int32)
+    packed, words = np.empty(own.size + 1, RUN), np.empty(MOST_GROWTH * own.size, word)
+    latest, ends = np.full(sizes.shape[1], -1), np.zeros(2, np.int64)
+    packing = Packing(places.blocks, lanes, fills, touched, strip_of, latest, packed, words, ends)
+    pack_band((sizes, runs, own), packing)
+    return packed[: ends[0]].copy(), words[: ends[1]]
 
 
 def _require_room(count: int) -> None:

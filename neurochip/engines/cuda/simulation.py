@@ -11,7 +11,7 @@ import numpy as np
 
 from neurochip.compiler.circuit import Circuit
 from neurochip.engines.cpu.cells import CellState
-from neurochip.engines.cpu.kernels.delivery import fold_sums
+from neurochip.engines.cpu.kernels.folding import fold_sums
 from neurochip.engines.cpu.kernels.records import SPIKE
 from neurochip.engines.cpu.kernels.sweep import sweep_of
 from neurochip.engines.cpu.layout import Layout

@@ -31,17 +31,35 @@ def dense_network(seed):
     return nc.Network(parts, projections, timeline=[nc.Run(40.0)])
 
 
+def convolving_network(seed):
+    """Channels and places that fill no whole vector, and weights whose sums pass 16 bits."""
+    rng, shape = np.random.default_rng(seed), (2, 7, 6)
+    kernel, parts = (
+        rng.normal(0.02, 0.1, (11, 2, 3, 3)),
+        [nc.Population("in", 84, nc.Poisson(700.0))],
+    )
+    parts.append(nc.Population("cells", 220, nc.CurrExp(), record=["spikes", "v"]))
+    parts.append(nc.Population("after", 40, nc.CurrExp(), record="v"))
+    links = [
+        nc.Projection("in", "after", nc.AllToAll(84, 40, weight=nc.Uniform(0, 0.1), delay=1.0))
+    ]
+    for receptor, own in (("excitatory", kernel.clip(min=0)), ("inhibitory", kernel.clip(max=0))):
+        links.append(nc.Projection("in", "cells", nc.Convolution(own, shape, delay=2.0), receptor))
+    return nc.Network(parts, links, timeline=[nc.Run(40.0)])
+
+
+@pytest.mark.parametrize("build", [dense_network, convolving_network])
 @pytest.mark.parametrize(
     ("target", "scales"),
     [("spinnaker", None), ("generic", None), ("loihi2", None), ("loihi2", {"*": {"exponent": -2}})],
 )
 @pytest.mark.parametrize("threads", [1, 2])
-def test_strips_change_no_bit(target, scales, threads, monkeypatch):
-    program = nc.compile(dense_network(threads), target, scales=scales, allow=["weight-loss"])
+def test_strips_change_no_bit(target, scales, threads, build, monkeypatch):
+    program = nc.compile(build(threads), target, scales=scales, allow=["weight-loss"])
     wiring = Player(program, threads).simulation.pending.wiring
     assert {*wiring.runs["form"]} == {PLAIN, STRIPS}
-    assert wiring.synapses.size < wiring.degrees[0].sum()
-    assert bool(wiring.folds.size) >= bool(scales)
+    assert wiring.folds["channels"].any() == (build is convolving_network and threads == 1)
+    assert wiring.folds["shift"].any() >= bool(scales)
     packed = nc.run(program, threads=threads)
     monkeypatch.setattr(Simulation, "reads_strips", False)
     assert len(packed.spikes("cells")) > 10

@@ -94,15 +94,18 @@ def address_of(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def nonzero_lanes(_: Any, address: Any) -> Any:
-    """A bit for each of 64 aligned 32-bit words, set where the word is not zero."""
+def nonzero_lanes(_: Any, array: Any, index: Any) -> Any:
+    """A bit for each of 64 integers from this one on, set where the integer is not zero."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = ir.VectorType(ir.IntType(32), 64)
-        words = builder.load(builder.inttoptr(arguments[0], lanes.as_pointer()), align=64)
+        lanes = ir.VectorType(ir.IntType(array.dtype.bitwidth), 64)
+        first = builder.gep(
+            context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]]
+        )
+        words = builder.load(builder.bitcast(first, lanes.as_pointer()), align=1)
         return builder.bitcast(builder.icmp_unsigned("!=", words, lanes(None)), _WORD)
 
-    return types.uint64(types.int64), emit
+    return types.uint64(array, types.int64), emit
 
 
 @intrinsic

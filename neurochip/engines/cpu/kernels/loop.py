@@ -2,9 +2,12 @@
 
 from typing import Any, NamedTuple
 
+from numpy import uint32, uint64
+
 from neurochip.compiler.neuron_kernel import REGISTERS, SPIKE_BITS, scalar
 from neurochip.engines.cpu.kernels.cache import kernel
-from neurochip.engines.cpu.kernels.delivery import deliver, fold_sums, launch
+from neurochip.engines.cpu.kernels.delivery import deliver, launch
+from neurochip.engines.cpu.kernels.folding import fold_sums
 from neurochip.engines.cpu.kernels.intrinsics import address_of, array_at, call, observe, publish
 from neurochip.support.arrays import Array
 
@@ -57,7 +60,7 @@ def _meet(shards: Array, plan: Any, own: int, meeting: int) -> None:
 @scalar
 def _note(memory: LoopArrays, event: Any, logged: int) -> int:
     """Count an event, and log it if it is a recorded spike. Returns the length of the log."""
-    neuron, count, overflows = event.neuron, event.count & _SPIKES, memory.overflows
+    neuron, count, overflows = uint32(event.neuron), event.count & _SPIKES, memory.overflows
     memory.counts[neuron] += count
     if event.count != count:
         for register in range(_REGISTERS):
@@ -67,8 +70,8 @@ def _note(memory: LoopArrays, event: Any, logged: int) -> int:
                 overflows[neuron, register, 0] += 1
     if not (count and memory.recorded[neuron]):
         return logged
-    memory.log[logged] = event
-    memory.log[logged].count = count
+    memory.log[uint64(logged)] = event
+    memory.log[uint64(logged)].count = count
     return logged + 1
 
 
@@ -90,8 +93,8 @@ def _send(memory: LoopArrays, own: int, half: int, start: int, stop: int) -> int
                 events = memory.events[half]
                 end = shards[sender].first * plan.window + shards[sender].events[half]
             at = cursors[sender]
-            while at < end and events[at].step == step:
-                event = events[at]
+            while at < end and events[uint64(at)].step == step:
+                event = events[uint64(at)]
                 at += 1
                 if own == plan.first_shard:
                     logged = _note(memory, event, logged)

@@ -12,6 +12,7 @@ import numpy as np
 from neurochip.dynamics.llvm import LANES, Address
 from neurochip.support.arrays import Array
 
+ALL_LANES = np.uint64(2**LANES - 1)
 # The lanes that code from equations takes at once.
 VECTOR = 16
 TILE = 1 << 16  # the accumulators that one synapse word can address
@@ -76,7 +77,8 @@ PLACE = _record(np.uint32, "tile start", ("shard", np.int32), ("twin", np.int32)
 # A spike on its way through runs `run` to `end`, of which the first is due at step `due`.
 FLIGHT = _record(np.uint32, "due run end count")
 # Accumulators from `source` on are floored by `shift` bits and added to those from `target` on.
-FOLD = _record(np.int64, "source target first size shift rounds_up")
+# With `channels`, the sources are `size` places of that many each, and the targets go by channel.
+FOLD = _record(np.int64, "source target first size shift rounds_up channels")
 # What a thread owns, and what it tells the others. Each takes two cache lines.
 SHARD = _record(
     np.int64,

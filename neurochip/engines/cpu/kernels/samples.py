@@ -3,10 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from neurochip.engines.cpu.kernels.cache import kernel
-from neurochip.engines.cpu.kernels.intrinsics import address_of, array_at, call
+from neurochip.engines.cpu.kernels.intrinsics import address_of, array_at, call, nonzero_lanes
 from neurochip.engines.cpu.kernels.loop import LoopArrays, advance
+from neurochip.engines.cpu.kernels.records import ALL_LANES, LANES
 from neurochip.support.arrays import Array
 
 
@@ -16,7 +18,7 @@ class Round(NamedTuple):
     restores: Array  # rows of a state's address, that of its first value, and its bytes
     listed: Array  # the spikes and the pokes that every sample gets
     pokes: Array
-    spikes: Array  # by step and channel, for the neurons from `entry` on
+    spikes: Array  # by step and channel, for the neurons from `entry` on; a block more may be read
     entry: int
     drives: Array  # by step, for each of the `addresses`
     addresses: Array
@@ -48,10 +50,13 @@ def _list(listed: Array, fixed: Array, at: int, row: Array, entry: int, step: in
     while at < fixed.size and fixed[at].step == step and fixed[at].neuron < entry:
         listed[used] = fixed[at]
         used, at = used + 1, at + 1
-    for channel in range(row.size):
-        spike = listed[np.uint64(used)]
-        spike.step, spike.neuron, spike.count = step, entry + channel, row[channel]
-        used += row[channel] > 0
+    for first in range(0, row.size, LANES):
+        lanes = nonzero_lanes(row, first)
+        lanes &= ALL_LANES >> np.uint64(max(first + LANES - row.size, 0))
+        while lanes:
+            channel, spike = first + trailing_zeros(np.int64(lanes)), listed[np.uint64(used)]
+            spike.step, spike.neuron, spike.count = step, entry + channel, row[np.uint64(channel)]
+            used, lanes = used + 1, lanes & lanes - np.uint64(1)
     while at < fixed.size and fixed[at].step == step:
         listed[used] = fixed[at]
         used, at = used + 1, at + 1

@@ -21,7 +21,7 @@ def scatter(pre: Array, block: Band, cursors: Array, ordered: Band) -> None:
 
 
 @scalar
-def _sort(keys: Array, count: int) -> None:
+def sort_keys(keys: Array, count: int) -> None:
     """Shell's method, which allocates nothing."""
     gap = count
     while gap > 1:
@@ -64,7 +64,7 @@ def write_band(
                 if not counts[bucket]:
                     keys[found], found = int64(place.shard) << 32 | int64(bucket), found + 1
                 counts[bucket] += 1
-        _sort(keys, found)
+        sort_keys(keys, found)
         for key in keys[:found]:
             own, which = runs[run], np.uint32(key)
             own.start, own.delay, own.tile = used, which // tiles, tile_starts[which % tiles]

@@ -22,12 +22,20 @@ from neurochip.engines.cpu.kernels.intrinsics import (
     nonzero_lanes,
     on_stack,
 )
-from neurochip.engines.cpu.kernels.records import JOB, LANES, SPIKE, VECTOR, addresses_in, block_of
+from neurochip.engines.cpu.kernels.records import (
+    ALL_LANES,
+    JOB,
+    LANES,
+    SPIKE,
+    VECTOR,
+    addresses_in,
+    block_of,
+)
 from neurochip.support.arrays import Array
 
 _CODES = block_of({"code": np.int32})
 _FRAME = np.dtype([("words", np.int64, FRAME_PLACES + 4)])
-_UNBOUNDED, _ALL = 1 << 31, np.uint64(2**LANES - 1)
+_UNBOUNDED = 1 << 31
 
 
 def number_of(rule: NeuronKernel) -> np.dtype:
@@ -142,9 +150,9 @@ def _sweep(number: np.dtype, ports: np.dtype, rows: Any, advance: Any) -> Any:
                     port_lanes[row * LANES + i] = bounded(arrived[at + np.uint64(i)])
                     arrived[at + np.uint64(i)] = 0
             advance(job, block, variant_of[block], room, codes, step)
-            lanes = nonzero_lanes(address_of(codes, 0))
+            lanes = nonzero_lanes(codes, 0)
             if lanes:
-                lanes &= _ALL >> np.uint64(max(LANES * (block + 1) - size, 0))
+                lanes &= ALL_LANES >> np.uint64(max(LANES * (block + 1) - size, 0))
                 while lanes:
                     i = int(trailing_zeros(np.int64(lanes)))
                     events[count].neuron = first + block * LANES + i
