@@ -96,6 +96,8 @@ class NeuronKernel:
     # The state field that takes injected currents, and what the flags of overflows stand for.
     drive: str = "drive"
     registers: tuple[str, ...] = REGISTERS
+    # Whether the update reads neither `step` nor `shared`, so that a cell at rest stays there.
+    timeless: bool = False
 
 
 def typed(dtype: Any, names: str) -> dict[str, Any]:

@@ -147,6 +147,7 @@ def _rule(generation: int, compartments: int, shape: str) -> NeuronKernel:
         inputs=("excitatory", "inhibitory"),
         observed=("v", *currents),
         state_most=STATE_MOST,
+        timeless=True,
     )
 
 

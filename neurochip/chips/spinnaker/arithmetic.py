@@ -199,6 +199,7 @@ def _rule(
         constants=typed(int32, signed) | typed(uint32, unsigned),
         inputs=("excitatory", "inhibitory"),
         observed=tuple(observed.split()),
+        timeless=True,
     )
 
 

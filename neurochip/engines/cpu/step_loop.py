@@ -65,6 +65,7 @@ class StepLoop:
         ]
         # Code from equations lives as long as something holds it.
         self._routines: dict[Any, Compiled] = {}
+        self._resting = np.zeros(layout.neurons // LANES, np.uint8)
         jobs = self._jobs_for(cells, pending.inputs)
         generated = {label: own for label, own in cells.items() if own.rule.code}
         self._ending_jobs = self._jobs_for(generated, pending.inputs, ending=True)
@@ -125,6 +126,7 @@ class StepLoop:
             seen=probes.seen,
             columns=probes.columns,
             samples=np.empty((0, probes.columns.size), number),
+            resting=self._resting,
         )
         self._steps_in_samples = max(_MOST_SAMPLES // max(probes.columns.size, 1), 1)
         self._log = self.memory.log.view(np.int32).reshape(-1, 3)
@@ -254,6 +256,7 @@ class StepLoop:
                     own.constants.itemsize,
                     len(rule.inputs),
                     0 if ending else len(rule.observed),
+                    self._resting[start // LANES :].ctypes.data,
                 )
                 for start, stop in pairwise(cuts)
             ]

@@ -40,8 +40,9 @@ def convolving_network(seed):
     )
     parts.append(nc.Population("cells", 220, nc.CurrExp(), record=["spikes", "v"]))
     parts.append(nc.Population("after", 40, nc.CurrExp(), record="v"))
+    parts.append(nc.Population("more", 84, nc.Poisson(700.0)))
     links = [
-        nc.Projection("in", "after", nc.AllToAll(84, 40, weight=nc.Uniform(0, 0.1), delay=1.0))
+        nc.Projection("more", "after", nc.AllToAll(84, 40, weight=nc.Uniform(0, 0.1), delay=1.0))
     ]
     for receptor, own in (("excitatory", kernel.clip(min=0)), ("inhibitory", kernel.clip(max=0))):
         links.append(nc.Projection("in", "cells", nc.Convolution(own, shape, delay=2.0), receptor))

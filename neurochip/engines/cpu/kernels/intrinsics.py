@@ -95,7 +95,7 @@ def address_of(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def nonzero_lanes(_: Any, array: Any, index: Any) -> Any:
-    """A bit for each of 64 integers from this one on, set where the integer is not zero."""
+    """A bit for each of 64 numbers from this one on, set where any of the number's bits is."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lanes = ir.VectorType(ir.IntType(array.dtype.bitwidth), 64)

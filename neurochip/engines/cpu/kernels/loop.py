@@ -9,6 +9,7 @@ from neurochip.engines.cpu.kernels.cache import kernel
 from neurochip.engines.cpu.kernels.delivery import deliver, launch
 from neurochip.engines.cpu.kernels.folding import fold_sums
 from neurochip.engines.cpu.kernels.intrinsics import address_of, array_at, call, observe, publish
+from neurochip.engines.cpu.kernels.records import LANES
 from neurochip.support.arrays import Array
 
 _SPINS = 2000
@@ -42,6 +43,7 @@ class LoopArrays(NamedTuple):
     seen: Array
     columns: Array
     samples: Array
+    resting: Array  # for each block of neurons
 
 
 @kernel
@@ -129,6 +131,9 @@ def advance(memory: LoopArrays, own: int, start: int, stop: int, most: Any) -> i
         memory.events.shape[1],
     )
     shard.logged = memory.cursors[own, shards.size] = 0
+    # Anything may have been set since the last call.
+    for block in range(shard.first // LANES, shard.last // LANES):
+        memory.resting[block] = 0
     step = opened = start
     half = found = meetings = next_poke = listed = full = 0
     while step < stop and not full:
@@ -164,6 +169,7 @@ def advance(memory: LoopArrays, own: int, start: int, stop: int, most: Any) -> i
             if shard.first <= poke.neuron < shard.last:
                 word = array_at(poke.address, 1, inputs.dtype)
                 word[0] = min(word[0] + poke.value, most) if poke.adds else poke.value
+                memory.resting[poke.neuron // LANES] = 0
             next_poke += 1
         for link in range(shard.first_link, shard.last_link):
             call(memory.links[link].function, address_of(memory.links, link), step - 1, listed)

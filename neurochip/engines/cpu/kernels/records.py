@@ -47,7 +47,9 @@ JOB = _record(
     np.int64,
     "sweep state constants variants shared inputs slots seen shared_size stride first size "
     # For code from equations: its address, the bytes of a block, and the rows of its port.
-    "routine state_size constant_size input_rows observed_rows",
+    "routine state_size constant_size input_rows observed_rows "
+    # The address of a byte for each block, which is set while the block is at rest.
+    "resting",
 )
 # One routine of synapses that are defined by equations. `Events` describes the arrays of a trigger,
 # whose cells are `size` from `first` on. If its event is no spike, their `flags` tell of it.

@@ -35,7 +35,7 @@ from neurochip.support.arrays import Array
 
 _CODES = block_of({"code": np.int32})
 _FRAME = np.dtype([("words", np.int64, FRAME_PLACES + 4)])
-_UNBOUNDED = 1 << 31
+_UNBOUNDED, _STEPS_BETWEEN_TESTS = 1 << 31, 64
 
 
 def number_of(rule: NeuronKernel) -> np.dtype:
@@ -68,6 +68,7 @@ def sweep_of(rule: NeuronKernel) -> Any:
     state, constants = block_of(rule.state), block_of(rule.constants)
     ports = block_of(dict.fromkeys((*rule.inputs, *rule.observed) or ("unused",), number))
     inputs, observed = len(rule.inputs), len(rule.observed)
+    rests = state if rule.timeless else None
 
     @scalar
     def update_block(
@@ -89,7 +90,7 @@ def sweep_of(rule: NeuronKernel) -> Any:
     def rows(job: Any) -> tuple[int, int]:
         return inputs, observed
 
-    return c_function(rule.name, _sweep(number, ports, rows, advance))
+    return c_function(rule.name, _sweep(number, ports, rows, advance, rests))
 
 
 def routine_of(rule: NeuronKernel, *, ending: bool = False) -> Compiled:
@@ -126,7 +127,19 @@ def _generated_sweep(number: np.dtype) -> Any:
     return c_function(f"equations_{number.name}", _sweep(number, ports, rows, advance))
 
 
-def _sweep(number: np.dtype, ports: np.dtype, rows: Any, advance: Any) -> Any:
+@scalar
+def _is_idle(arrived: Array, first: int, rows: int, stride: int) -> bool:
+    lanes = np.uint64(0)
+    for row in range(rows):
+        lanes |= nonzero_lanes(arrived, first + row * stride)
+    return not lanes
+
+
+def _sweep(
+    number: np.dtype, ports: np.dtype, rows: Any, advance: Any, rests: np.dtype | None = None
+) -> Any:
+    """`rests` is the state of a block, if one that a step leaves unchanged can wait for input."""
+    before_type, words = rests or _CODES, rests.itemsize // 4 if rests else 0
     bounded = _whole if number.kind == "f" else _saturated
 
     @scalar
@@ -142,8 +155,17 @@ def _sweep(number: np.dtype, ports: np.dtype, rows: Any, advance: Any) -> Any:
         room = on_stack(ports)
         port_lanes = array_at(room, (inputs + observed) * LANES, number)
         codes = array_at(on_stack(_CODES), LANES, np.int32)
-        count = 0
+        resting = array_at(job.resting, _UNBOUNDED, np.uint8)
+        before, count = array_at(on_stack(before_type), words, np.int32), 0
         for block in range((size + LANES - 1) // LANES):
+            state, tested = array_at(job.state + block * 4 * words, words, np.int32), False
+            if words and (resting[block] or not (step + block) % _STEPS_BETWEEN_TESTS):
+                tested = slot_of[block] < 0 and _is_idle(arrived, block * LANES, inputs, stride)
+                if tested and resting[block]:
+                    continue
+                resting[block] = 0
+                for k in range(words if tested else 0):
+                    before[k] = state[k]
             for row in range(inputs):
                 at = np.uint64(row * stride + block * LANES)
                 for i in range(LANES):
@@ -151,6 +173,11 @@ def _sweep(number: np.dtype, ports: np.dtype, rows: Any, advance: Any) -> Any:
                     arrived[at + np.uint64(i)] = 0
             advance(job, block, variant_of[block], room, codes, step)
             lanes = nonzero_lanes(codes, 0)
+            if tested and not lanes:
+                moved = 0
+                for k in range(words):
+                    moved |= before[k] ^ state[k]
+                resting[block] = not moved
             if lanes:
                 lanes &= ALL_LANES >> np.uint64(max(LANES * (block + 1) - size, 0))
                 while lanes:
