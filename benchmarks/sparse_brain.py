@@ -4,8 +4,8 @@
 
 It has the size and the cell of the fly's brain of Shiu et al. (2024), but for the clearing of the
 current at a spike, which the chips' cell lacks. The wiring is drawn, since the connectome is not
-at hand: cells lie in regions, within which most synapses stay, and 21 cells of one region are driven.
-It runs with each region's cells side by side, and with all cells shuffled.
+at hand: cells lie in regions, within which most synapses stay, and 21 cells of one region are
+driven. It runs with each region's cells side by side, and with all cells shuffled.
 """
 
 import numpy as np

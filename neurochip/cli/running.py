@@ -135,8 +135,11 @@ class Job:
         # Checked here too, since importing the comparison takes time.
         if program.network.framework != SPYNNAKER or world().size > 1:
             return ()
-        from neurochip.ladder.vendor_scales import vendor_scale_findings
+        from neurochip.ladder.running import is_streamed
+        from neurochip.ladder.vendor_scales import report_untried, vendor_scale_findings
 
+        if is_streamed(program):
+            return report_untried(program)
         # A session's program knows only what the script had done when it first read.
         played = source.played and self.model.run_time is None
         given = source.model if played else program, program.target, source.options.get("scales")

@@ -30,7 +30,7 @@ from neurochip.compiler.targets import load_target
 from neurochip.model.adjustments import UNADJUSTED
 from neurochip.model.cells import Poisson, SpikeArray
 from neurochip.model.equations import equations_of
-from neurochip.model.footprint import foreseen_count, require_room_to_compile
+from neurochip.model.footprint import require_room_to_compile
 from neurochip.model.network import Epoch, Network
 from neurochip.model.originals import SPYNNAKER
 from neurochip.model.parameters import value_fault
@@ -88,8 +88,8 @@ class Discretizer:
         tuned = tuning_findings(network, self.target, "discretize")
         epochs = epochs or network.epochs()
         require_room_to_compile(epochs[-1].network)
-        # Keeping a small share would save little time, and cost every MPI rank its memory.
-        if sum(foreseen_count(x.synapses) for x in network.projections) > 2 * HELD_SYNAPSES:
+        # Keeping a share would save little time, and cost every MPI rank its memory.
+        if sum(x.synapses.most_synapses for x in network.projections) > HELD_SYNAPSES:
             self._room = 0
         circuits = self.circuits(epochs)
         made = [finding for each in network.approximations for finding in each.findings]

@@ -49,6 +49,16 @@ def could_go_straight(network: Network, target: Target) -> bool:
     )
 
 
+def report_untried(program: Program) -> tuple[Finding, ...]:
+    """For a network so large that trying would take many times as long as its own run."""
+    scales = program.quantized.scales.values()
+    if not could_go_straight(program.network, program.target) or all(x.get(VENDOR) for x in scales):
+        return ()
+    message = f"{_STRAIGHT}, which were not tried on so many synapses."
+    remedy = f"`neurochip compare` tries them. {_DEPLOY}"
+    return (Finding(CODE, "deploy", program.network.name, message, remedy=remedy),)
+
+
 def vendor_scale_findings(
     model: Program | Network,
     target: Target | None = None,

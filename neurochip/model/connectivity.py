@@ -54,6 +54,11 @@ class Connectivity(ABC):
         return (partial(Synapses._make, block) for block in self.blocks())
 
     @property
+    def most_synapses(self) -> int:
+        """How many there will be at most, or 0 if only making them can tell."""
+        return 0
+
+    @property
     def by_sender(self) -> bool:
         """Whether it is known that no block has a sender below any of an earlier block."""
         return False
@@ -98,6 +103,10 @@ class Listed(Connectivity):
                     "Give one value for each synapse.",
                 )
             object.__setattr__(self, name, np.broadcast_to(column, shape))
+
+    @property
+    def most_synapses(self) -> int:
+        return self.pre.size
 
     def blocks(self) -> Iterator[Synapses]:
         return in_blocks(Synapses(self.pre, self.post, self.weight, self.delay))

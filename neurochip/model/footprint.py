@@ -2,10 +2,6 @@
 
 from collections.abc import Sequence
 
-from neurochip.model.connectivity import Connectivity, Listed
-from neurochip.model.connectors.convolution import Convolution
-from neurochip.model.connectors.factored import Factored
-from neurochip.model.connectors.seeded import Connector
 from neurochip.model.network import Epoch, Network
 from neurochip.model.rates import Rate
 from neurochip.support.memory import NEURON_BYTES, require_disk, require_memory
@@ -22,7 +18,7 @@ def require_room_to_compile(network: Network) -> None:
     needed += sum(int(network.population(x.post).size) for x in network.projections) * _TARGET_BYTES
     what, remedy = f"the model {network.name!r}", "Use fewer neurons."
     require_memory(needed, what, f"Its {neurons:,} neurons", remedy)
-    counts = {part: foreseen_count(part.synapses) for part in network.projections}
+    counts = {part: part.synapses.most_synapses for part in network.projections}
     sizes = {x: n * (_CHANGING_BYTES if x.dynamics else _STATIC_BYTES) for x, n in counts.items()}
     if sizes:
         largest = max(sizes, key=sizes.__getitem__)
@@ -35,7 +31,7 @@ def require_room_to_record(epochs: Sequence[Epoch], width: int, spooled: bool = 
     """At `width` bytes a sample. Sampled weights stay in memory."""
     require_room_for_traces(epochs, width, spooled)
     weights = sum(
-        foreseen_count(part.synapses) * (epoch.steps // int(part.sample_every))
+        part.synapses.most_synapses * (epoch.steps // int(part.sample_every))
         for epoch in epochs
         for part in epoch.network.projections
         if part.sample_every
@@ -66,12 +62,3 @@ def require_room_for_samples(count: int, what: str = "the recording") -> None:
     """For samples that are kept in memory, in float64."""
     remedy = "Record less, sample less often, or run for less long."
     require_memory(8 * count, what, f"Its {count:,} samples", remedy)
-
-
-def foreseen_count(synapses: Connectivity) -> int:
-    """How many synapses there will be, or 0 if only making them can tell."""
-    if isinstance(synapses, Convolution | Factored):
-        return synapses.most_synapses
-    if isinstance(synapses, Listed):
-        return synapses.pre.size
-    return synapses.count if isinstance(synapses, Connector) else 0

@@ -89,3 +89,12 @@ def test_of_a_run_with_many_changes_the_start_is_tried(script):
 def test_a_stored_program_has_lost_what_the_vendor_goes_by(script, tmp_path):
     nc.save_program(nc.compile(nc.load(script())), tmp_path / "model.nchip")
     assert vendor_scale_findings(nc.load(tmp_path / "model.nchip")) == ()
+
+
+def test_a_run_of_very_many_synapses_leaves_the_trial_to_compare(script, monkeypatch, capfd):
+    monkeypatch.setattr("neurochip.ladder.running.HELD_SYNAPSES", 100)
+    with pytest.raises(SystemExit):
+        main(["run", str(script()), "--json"])
+    findings = json.loads(capfd.readouterr().out)["findings"]
+    (found,) = (each for each in findings if each["code"] == "vendor-scales")
+    assert "were not tried" in found["message"] and "neurochip compare" in found["remedy"]

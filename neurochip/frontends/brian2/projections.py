@@ -49,6 +49,14 @@ class Packed(Connectivity):
         narrow = post.astype(np.min_scalar_type(post.max()))
         return cls(pre[ends - 1], ends, narrow, np.asarray(weight), np.asarray(delay))
 
+    @property
+    def most_synapses(self) -> int:
+        return self.post.size
+
+    @property
+    def by_sender(self) -> bool:
+        return bool((np.diff(self.sources) > 0).all())
+
     def blocks(self) -> Iterator[Synapses]:
         for start in range(0, self.post.size, BLOCK_SIZE):
             part = slice(start, start + BLOCK_SIZE)
@@ -85,7 +93,7 @@ def projections(
         cause = "Its spikes act in the step in which they are fired, and a chip's take a step."
         raise scope.refusal(cause, f"Give it a delay. {DEFAULT}")
     delay = np.maximum(delay, scope.dt)
-    if jumps and pre == post:
+    if jumps and pre == post and np.any(delivery.lag == 1):
         at_once = np.broadcast_to(weights * (delivery.lag == 1), delivery.post.shape)
         neurons.echo = neurons.echo + np.bincount(delivery.post, at_once, len(neurons.scope.owner))
     if not (neurons.membrane.fires or neurons.conducts):

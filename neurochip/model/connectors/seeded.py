@@ -76,6 +76,10 @@ class Connector(Connectivity):
     @abstractmethod
     def _pairs(self) -> Iterator[Pairs]: ...
 
+    @property
+    def most_synapses(self) -> int:
+        return self.count
+
     def gather(self) -> Synapses:
         require_listed(
             self.count, "a projection", "Use fewer synapses, or leave them as a seeded rule."
