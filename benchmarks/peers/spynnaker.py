@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-_VIRTUAL_BOARD = """
+VIRTUAL_BOARD = """
 [Machine]
 version = 5
 virtual_board = True
@@ -22,7 +22,7 @@ create_database = False
 def spynnaker_mapping(size: int, pre: np.ndarray, post: np.ndarray) -> dict[str, float]:
     """CPU `seconds` to map and generate data, and the `links` that a spike crosses on average."""
     with tempfile.TemporaryDirectory() as home:
-        Path(home, ".spynnaker.cfg").write_text(_VIRTUAL_BOARD)
+        Path(home, ".spynnaker.cfg").write_text(VIRTUAL_BOARD)
         np.savez(Path(home, "synapses.npz"), size=size, pre=pre, post=post)
         subprocess.run(
             [sys.executable, "-P", __file__],
