@@ -5,7 +5,8 @@
 
 A word picks the rows whose names have it. Seeds, weights and samples are drawn afresh. A small job
 is run once to fill the caches, and then three times for a median; a large one is run once. Each
-side takes the threads that it would by default. `cortex` in NEST needs 15 GB.
+side takes the threads that it would by default. All rows take an hour, most of it the peers', and
+`cortex` in NEST needs 15 GB.
 """
 
 import argparse

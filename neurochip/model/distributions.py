@@ -175,7 +175,7 @@ class Gamma(Distribution):
 
 
 @dataclass(frozen=True)
-class Folded(Distribution):
+class Magnitudes(Distribution):
     """The magnitudes of another distribution's values, from `least` on, with this `sign`."""
 
     source: Distribution

@@ -14,7 +14,7 @@ from pyNN.space import Space
 from neurochip.model import parts as model
 from neurochip.model.cells import MODULATORS, Receptor
 from neurochip.model.connectivity import Connectivity, Listed
-from neurochip.model.distributions import Distribution, Folded
+from neurochip.model.distributions import Distribution, Magnitudes
 from neurochip.pynn import connectors, simulator, values
 from neurochip.pynn.connections import Connections
 from neurochip.pynn.exceptions import InvalidConnection
@@ -154,7 +154,7 @@ class Projection(Connections, common.Projection, metaclass=Followed):
         sign = self._receptor.sign
         if isinstance(weight, Distribution):  # The compiler checks its values.
             folds = self.state.spynnaker_conventions
-            return Folded(weight, sign, seed=weight.seed) if folds else weight
+            return Magnitudes(weight, sign, seed=weight.seed) if folds else weight
         if self.state.spynnaker_conventions:
             return sign * np.abs(weight)
         wrong = np.ravel(np.multiply(weight, sign) < 0)

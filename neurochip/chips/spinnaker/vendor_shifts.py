@@ -15,7 +15,14 @@ from neurochip.compiler.circuit import Pathway
 from neurochip.compiler.input_bounds import InputBounds
 from neurochip.model.cells import Izhikevich
 from neurochip.model.connectors import seeded
-from neurochip.model.distributions import Folded, Gamma, LogNormal, Normal, Uniform, UniformInteger
+from neurochip.model.distributions import (
+    Gamma,
+    LogNormal,
+    Magnitudes,
+    Normal,
+    Uniform,
+    UniformInteger,
+)
 from neurochip.model.dynamics import Learning
 from neurochip.support.arrays import Array, Values
 
@@ -140,7 +147,7 @@ def _counts(rule: seeded.Connector) -> tuple[float, float]:
 def _law(given: Any) -> tuple[Any, float, float]:
     """A distribution and its bounds, as sPyNNaker passes them to SciPy: the last two wrongly."""
     match given:
-        case Folded(source):
+        case Magnitudes(source):
             return _law(source)
         case Uniform(low, high) if high > low:
             return stats.uniform(low, high - low), low, high

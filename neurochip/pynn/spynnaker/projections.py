@@ -10,7 +10,7 @@ from pyNN import connectors as standard
 from pyNN.parameters import LazyArray, ParameterSpace
 
 from neurochip.model.connectivity import Listed
-from neurochip.model.distributions import Distribution, Folded
+from neurochip.model.distributions import Distribution, Magnitudes
 from neurochip.pynn import connectors, projections, values
 from neurochip.pynn.connections import ENDS, as_matrix
 from neurochip.pynn.pieces import MODULATOR_NAMES
@@ -101,7 +101,7 @@ class Projection(projections.Projection):
         message = f"Delays below one step become {dt:g} ms, as in sPyNNaker."
         self.state.note("short-delay", f"projection {self.label!r}", message)
         if drawn:
-            return Folded(delay, least=dt, seed=delay.seed)
+            return Magnitudes(delay, least=dt, seed=delay.seed)
         return np.maximum(delay, dt) if np.ndim(delay) else dt
 
     def _note_delays_on_board(self) -> None:
