@@ -137,7 +137,10 @@ class RangeFinder:
                     # Terms have the format of their sum, and may cancel in it.
                     side, _, name = (summed := term.removeprefix(TERM)).partition(".")
                     span = spanning(found[term], found.get(summed, ()))
-                    self._add(link.groups[side].population.label, link.model, {name: span})
+                    if linked := link.model.linked.get(side):
+                        self._add(linked.part, link.model, {linked.variable: span})
+                    else:
+                        self._add(link.groups[side].population.label, link.model, {name: span})
 
     def _add(
         self, label: str, model: Equations | SynapseEquations, spans: Mapping[str, Range]

@@ -24,6 +24,7 @@ _SAMPLE_BYTES = 1 << 22
 
 
 def side_of(term: str) -> str:
+    """The end that a term is summed into: "pre", "post" or a linked variable."""
     return term.removeprefix(TERM).partition(".")[0]
 
 
@@ -75,16 +76,16 @@ class EquationSynapses:
         )
         kinds = slice(None), reached, ~reached
         self.degrees = np.stack([np.bincount(given.pre[kept], minlength=size) for kept in kinds])
+        ends = {"pre": given.pre, "post": given.post}
+        ends |= {name: link.members for name, link in self.model.linked.items()}
         self.totals = {
-            name: np.zeros(self.groups[side_of(name)].population.size + 1, np.int64)
+            name: np.zeros(ends[side_of(name)].max(initial=0) + 2, np.int64)
             for name in self.rule.synapse
             if name.startswith(TERM)
         }
         self._variables = {k: x for k, x in self.rule.synapse.items() if k not in self.totals}
         self.state = self._blocks(self._variables or {"unused": number}, self.plastic.synapses)
         own = {name: values for name, values in constants.items() if np.ndim(values)}
-        ends = {"pre": given.pre, "post": given.post}
-        ends |= {name: link.members for name, link in self.model.linked.items()}
         ends |= {name: ends[side_of(name)] for name in self.totals}
         self.varied = self._blocks(
             dict.fromkeys(own, number) | dict.fromkeys(ends, np.int32), own | ends

@@ -60,6 +60,19 @@ S.connect()
 spikes, states = SpikeMonitor(G), StateMonitor(G, ['gap', 'nmda'], record=True)
 run(30*ms)
 """,
+    "glia, summed from synapses and into them": CELLS
+    + """
+S = Synapses(G, G, '''dy/dt = (bath - y) / (5*ms) : 1 (clock-driven)
+                      bath : 1''', on_pre='g_post += 0.05 * y; y += 0.5', method='euler')
+S.connect('i != j')
+glia = NeuronGroup(3, 'dc/dt = (0.2 + sensed - c) / (4*ms) : 1\\nsensed : 1', method='euler')
+sensing = Synapses(S, glia, 'sensed_post = 0.1 * y_pre : 1 (summed)')
+sensing.connect('i % 3 == j')
+release = Synapses(glia, S, 'bath_post = 0.3 * c_pre : 1 (summed)')
+release.connect('j % 3 != i and j < 15')
+run(25*ms)
+notes += [S.y[:], S.bath[:]]
+""",
     "two compartments, and no threshold": """
 stimulus = TimedArray([[0, 1], [2, 0.5], [-1, 0]] * nA, dt=4*ms)
 G = NeuronGroup(2, '''dsoma/dt = (-10*nS * soma + 30*nS * (dendrite - soma)) / (100*pF) : volt
