@@ -1,6 +1,6 @@
 """Batches on the emulator against snnTorch, with the same networks, samples and threads.
 
-    pip install snntorch nirtorch
+    pip install ".[benchmark]"
     python -m benchmarks.batch [THREADS ...]
 
 The networks have the shapes of snnTorch's tutorials. Weights and samples are drawn afresh, and each
