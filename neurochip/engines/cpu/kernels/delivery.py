@@ -44,7 +44,7 @@ def fetch(synapses: Array, first: int, last: int, most_bytes: int) -> None:
 
 @scalar
 def _add_run(
-    runs: Array, synapses: Array, run: Any, count: int, inputs: Array, most: Any, pile: int
+    runs: Array, synapses: Array, run: Any, count: Any, inputs: Array, most: Any, pile: int
 ) -> None:
     own, start, stop = runs[run], uint64(runs[run].start), uint64(runs[run + uint64(1)].start)
     if own.form == STRIPS:
