@@ -235,7 +235,7 @@ class ProjectionBuilder:
         """`pre` is None for the host's ports. `factors` are kept in place of the `synapses`."""
         sender, neuron, charge = synapses
         source = pre.label if pre else inputs.LABEL
-        charge = charge * post.shares[neuron] if post.one_capacitance else charge
+        charge = charge * post.shares[neuron]
         flows, signed = charge * busy, {1: charge > 0, -1: charge < 0}
         net, gross = (np.bincount(neuron, x) for x in (flows, np.abs(flows)))
         for number, (receptor, sign) in enumerate(zip(_RECEPTORS, (1, -1), strict=True)):

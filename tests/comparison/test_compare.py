@@ -199,7 +199,7 @@ def test_reports_are_self_contained_and_keep_labels_as_text(tmp_path):
         reference=None,
         progress=lambda task, done, total: tasks.update({task: (done, total)}),
     )
-    assert tasks["spinnaker: variation"] == (16_000, 16_000)
+    assert tasks["spinnaker: variation"] == (16, 16)
     assert AWKWARD in printed(comparison)
     comparison.save(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -113,7 +113,7 @@ def test_binding_goes_through_relay_cells_and_a_gate_silences_it(target):
     # Two arrays, the result, its relay and the input, where full weights would be 720,000.
     network = simulator.session.network
     assert len(network.populations) == 5
-    assert sum(part.synapses.pre.size for part in network.projections) < 200_000
+    assert sum(part.synapses.most_synapses for part in network.projections) < 200_000
 
 
 def test_a_wide_transform_keeps_nengos_gain_and_little_more_than_its_noise():
@@ -133,7 +133,7 @@ def test_a_wide_transform_keeps_nengos_gain_and_little_more_than_its_noise():
         assert ours.mean(axis=0) == pytest.approx(theirs.mean(axis=0), abs=0.03)
         assert ours.std(axis=0).mean() < 1.3 * theirs.std(axis=0).mean()
     # One coarse set of relays would hear 409,600.
-    assert sum(x.synapses.pre.size for x in network.projections if x.pre != "input") < 250_000
+    assert sum(x.synapses.most_synapses for x in network.projections if x.pre != "input") < 250_000
 
 
 def test_relay_cells_add_little_noise_to_the_small_values_of_a_long_vector():

@@ -34,7 +34,7 @@ def bands(
     """
     types = {"post": np.int32, "weight": weight, "delay": np.uint16}
     senders, total = degrees.shape[1], sum(x.stats.count for x in pathways) or 1
-    readers = {x: _Reader(_in_order(x, own, senders, types)) for x, own in pathways.items()}
+    readers = {x: _SenderReader(_in_order(x, own, senders, types)) for x, own in pathways.items()}
     shares = [max(_BAND * pathway.stats.count // total, 1) for pathway in pathways]
     last = 0
     while (first := last) < senders:
@@ -67,7 +67,7 @@ def bands(
             yield first, starts, (post, weights, delay)
 
 
-class _Reader:
+class _SenderReader:
     """Of blocks in which the senders never fall."""
 
     def __init__(self, blocks: Iterator[Synapses]) -> None:
