@@ -24,12 +24,8 @@ def structured_sample(graph: Graph, generator: np.random.Generator) -> sparse.cs
     """Symmetric weights between all neurons, node after node. None if there is nothing to find."""
     edges, rates = current_edges(graph), rates_of(graph)
     events = {edge: edge.count * float(rates[edge.pre].mean()) for edge in edges}
-    # Together, since the two signs of a full matrix would each seem to have structure.
-    alike: dict[tuple[int, int], list[Edge]] = {}
-    for edge in sorted(edges, key=events.__getitem__, reverse=True):
-        alike.setdefault((edge.pre, edge.post), []).append(edge)
     clustered, hope = [], sum(events.values())
-    for own in alike.values():
+    for own in _halves_together(sorted(edges, key=events.__getitem__, reverse=True)):
         if _is_clustered(own):
             clustered += own
         elif (hope := hope - sum(events[x] for x in own)) <= _LEAST_SHARE * sum(events.values()):
@@ -59,6 +55,19 @@ def structured_sample(graph: Graph, generator: np.random.Generator) -> sparse.cs
     directed = sparse.csr_array((weight, (pre, post)), shape=(first[-1], first[-1]))
     del pre, post, weight
     return directed + directed.T
+
+
+def _halves_together(edges: list[Edge]) -> Iterator[list[Edge]]:
+    """The two signs of a full matrix would each seem to have structure, so they count as one.
+
+    A small centre within a wide surround does have it, and its edges stay apart.
+    """
+    alike: dict[tuple[int, int], list[Edge]] = {}
+    for edge in edges:
+        alike.setdefault((edge.pre, edge.post), []).append(edge)
+    for own in alike.values():
+        counts = [edge.count for edge in own]
+        yield from [own] if max(counts) <= 2 * min(counts) else ([edge] for edge in own)
 
 
 def _pairs_of(edge: Edge) -> Iterator[Synapses]:
