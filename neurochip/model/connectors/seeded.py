@@ -97,7 +97,7 @@ class Connector(Connectivity):
         return not self._rows_are_post and bool((np.diff(_neurons(self.pre)) > 0).all())
 
     def without(self, column: Literal["weight", "delay"]) -> "Connector":
-        """The same pairs, with 0 in a column that need not be drawn."""
+        """The same pairs, with 0 in a `column` that need not be drawn."""
         return replace(self, weight=0.0) if column == "weight" else replace(self, delay=0.0)
 
     def _block(self, block: int, pairs: Pairs) -> Synapses:
