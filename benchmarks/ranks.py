@@ -1,6 +1,6 @@
 """Memory and time for each MPI rank, and the terms of a cost model.
 
-    mpiexec -n 2 python -m benchmarks.ranks [cortex|cuba]
+    mpiexec -n 2 python -m benchmarks.ranks [cortex|cuba|stdp]
 
 Run it with one rank too. The digest of the spikes is the same for any number.
 """
@@ -14,7 +14,11 @@ from benchmarks.cortex import peak_gigabytes
 from neurochip.engines.steppers.player import Player
 from neurochip.support.mpi import world
 
-MODELS = {"cortex": {}, "cuba": {"size": 100_000, "synapses_per_neuron": 2000}}
+MODELS = {
+    "cortex": {},
+    "cuba": {"size": 100_000, "synapses_per_neuron": 2000},
+    "stdp": {"size": 100_000, "synapses_per_neuron": 1000},
+}
 
 
 def loop_seconds(network, steps):

@@ -17,9 +17,9 @@ from neurochip.approximations.rewriting import Scaled, rewritten
 from neurochip.model.cells import CondExp, CurrAlpha, CurrExp
 from neurochip.model.connectivity import Connectivity
 from neurochip.model.dynamics import Learning
-from neurochip.model.equations import SynapseEquations
 from neurochip.model.network import Network
 from neurochip.model.parts import Population, Projection
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.model.timeline import Assign, Change
 from neurochip.support.arrays import Array
 from neurochip.support.errors import Refusal

@@ -10,9 +10,9 @@ from neurochip.approximations.measuring import MeasuredActivity, warning
 from neurochip.approximations.rewriting import Scaled, rewritten
 from neurochip.model.connectivity import Synapses
 from neurochip.model.dynamics import Stochastic
-from neurochip.model.equations import SynapseEquations
 from neurochip.model.network import Network
 from neurochip.model.parts import Projection
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.support.arrays import Array
 from neurochip.support.findings import Finding
 

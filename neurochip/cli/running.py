@@ -135,16 +135,14 @@ class Job:
         # Checked here too, since importing the comparison takes time.
         if program.network.framework != SPYNNAKER or world().size > 1:
             return ()
-        from neurochip.ladder.running import is_streamed
-        from neurochip.ladder.vendor_scales import report_untried, vendor_scale_findings
+        from neurochip.ladder.running import Runner
+        from neurochip.ladder.vendor_scales import findings_for_a_run
 
-        if is_streamed(program):
-            return report_untried(program)
         # A session's program knows only what the script had done when it first read.
         played = source.played and self.model.run_time is None
-        given = source.model if played else program, program.target, source.options.get("scales")
+        given = program, source.model if played else program, source.options.get("scales")
         with progress_bar("Trying sPyNNaker's scales") as progress:
-            return vendor_scale_findings(*given, threads=self.threads, progress=progress)
+            return findings_for_a_run(*given, Runner(self.threads, progress))
 
     def _keep(self, recording: Recording) -> None:
         """A part never takes the place of an earlier, whole recording."""

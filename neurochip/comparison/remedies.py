@@ -20,8 +20,9 @@ from neurochip.ladder.result import Comparison
 from neurochip.ladder.rungs import FurtherRun
 from neurochip.ladder.running import steps_in
 from neurochip.model.cells import ATRLIF, DiscreteLIF, LoihiLIF
-from neurochip.model.equations import SynapseEquations, equations_of
+from neurochip.model.equations import equations_of
 from neurochip.model.network import Network
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.model.target import Target
 from neurochip.support.defaults import REFERENCE_TARGET, SUGGESTED_TARGETS
 from neurochip.support.errors import NeurochipError

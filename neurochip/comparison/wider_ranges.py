@@ -12,9 +12,10 @@ from neurochip.compiler.discretizer import discretize
 from neurochip.engines.compiling import quantize
 from neurochip.engines.measuring import with_ranges
 from neurochip.ladder.registers import Register
-from neurochip.model.equations import Equations, SynapseEquations
+from neurochip.model.equations import Equations
 from neurochip.model.network import Network
 from neurochip.model.recording import Recording
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.support.findings import LOSSES
 
 ROOMS = (1, 4, 16)

@@ -15,13 +15,14 @@ from neurochip.compiler.weight_stats import WeightStats
 from neurochip.dynamics.ranges import Format, Range
 from neurochip.model.cells import MODULATORS
 from neurochip.model.connectivity import Connectivity
-from neurochip.model.equations import SynapseEquations
 from neurochip.model.network import Epoch, Network
 from neurochip.model.parts import Population, Projection
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.model.target import Target
 from neurochip.model.timeline import Run
 from neurochip.support.arrays import Array, Values
 from neurochip.support.findings import Finding
+from neurochip.support.grouping import grouped
 
 # For each population or projection label, the target's own settings: {"exc": {"threshold": 900}}.
 Scales = Mapping[str, Mapping[str, int]]
@@ -166,13 +167,6 @@ class Circuit:
     @cached_property
     def injections_into(self) -> Mapping[str, list[Injection]]:
         return grouped(self.injections.values(), lambda x: x.population)
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:
-    groups: dict[str, list[Item]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
 
 
 def distinct(items: Iterable[Item]) -> tuple[Item, ...]:

@@ -13,9 +13,9 @@ from neurochip.dynamics.synapses import INPUT
 from neurochip.model.connectivity import Connectivity, Held, Synapses, Transformed
 from neurochip.model.distributions import Distribution
 from neurochip.model.dynamics import Learning
-from neurochip.model.equations import SynapseEquations
 from neurochip.model.network import Network
 from neurochip.model.parts import Projection
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.model.target import Target
 from neurochip.support.arrays import GRID_TOLERANCE, Array, for_kernel, per_synapse, varying
 from neurochip.support.errors import ModelError

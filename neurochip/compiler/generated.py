@@ -32,8 +32,9 @@ from neurochip.dynamics.ranges import (
     spanning,
 )
 from neurochip.dynamics.system import StateVariable, System
-from neurochip.model.equations import Equations, SynapseEquations, equations_of
+from neurochip.model.equations import Equations, equations_of
 from neurochip.model.parts import Population
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.support.arrays import Array, Values
 
 # The most units of input that a synapse delivers.

@@ -20,9 +20,10 @@ from neurochip.dynamics.ranges import MOST, Format, Range, Widths, format_for, f
 from neurochip.dynamics.synapses import INPUT, SIDES, TERM, UPDATED, SynapseDefinition
 from neurochip.dynamics.system import StateVariable, linked_field
 from neurochip.model.connectivity import Synapses, Transformed
-from neurochip.model.equations import SynapseEquations, equations_of
+from neurochip.model.equations import equations_of
 from neurochip.model.network import Network
 from neurochip.model.parameters import value_fault
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.support.arrays import Array, Values
 from neurochip.support.errors import unknown
 

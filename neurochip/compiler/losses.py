@@ -7,8 +7,8 @@ import numpy as np
 from neurochip.compiler.circuit import Pathway
 from neurochip.model.cells import LoihiLIF, SubtractingLIF
 from neurochip.model.dynamics import PES, Quantal, Stochastic, TsodyksMarkram
-from neurochip.model.equations import SynapseEquations
 from neurochip.model.parts import Population, Projection
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.model.trained_cells import KINDS as TRAINED_KINDS
 from neurochip.model.trained_cells import DelayedResetLIF
 from neurochip.support.arrays import Array, Values, steps_covering

@@ -6,13 +6,14 @@ to the level below or above it, and one that is on a level stays there.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import partial
 
 import numpy as np
 
-from neurochip.model.connectivity import Connectivity, Synapses
-from neurochip.support.arrays import Array
+from neurochip.model.connectivity import Column, Connectivity, Synapses
+from neurochip.support.arrays import Array, for_kernel, varying
 from neurochip.support.jit import jit
+from neurochip.support.threads import ahead
 
 # An error is shared among this many synapses. Given to the next alone, it would double the variance
 # of each weight's error; among all, the neurons that come first would carry none of it.
@@ -114,20 +115,47 @@ def sum_keeper(
     return on_grid
 
 
+def raised_bits(block: Synapses, on_grid: Synapses) -> Array:
+    """For each synapse, a bit that says whether it went to the level above."""
+    return np.packbits(on_grid.weight > block.weight, bitorder="little")
+
+
+@jit
+def _on_levels(post: Array, weight: Array, step: Array, raised: Array) -> Array:
+    rounded = np.empty(post.size)
+    for k in range(np.uint64(post.size)):
+        own, wanted = step[np.uint32(post[k])], weight[k if weight.size > 1 else np.uint64(0)]
+        near = np.rint(wanted / own)
+        up = raised[k >> np.uint64(3)] >> (k & np.uint64(7)) & np.uint64(1)
+        rounded[k] = (near + up - (near * own > wanted)) * own
+    return rounded
+
+
 @dataclass(frozen=True, eq=False)
-class Reweighted(Connectivity):
-    """A stream with other `weights` for each block, which would take long to round again."""
+class KeptSums(Connectivity):
+    """A stream as `sum_keeper` left it, which would take long to round again."""
 
     source: Connectivity
-    weights: tuple[Array, ...]
+    step: Array
+    # The `raised_bits` of each block.
+    raised: tuple[Array, ...]
 
     def blocks(self) -> Iterator[Synapses]:
-        pairs = zip(self.source.blocks(), self.weights, strict=True)
-        return (block._replace(weight=weight) for block, weight in pairs)
+        return ahead(self.jobs())
+
+    def jobs(self) -> Iterator[Callable[[], Synapses]]:
+        pairs = zip(self.source.jobs(), self.raised, strict=True)
+        return (partial(self._block, *pair) for pair in pairs)
+
+    def _block(self, job: Callable[[], Synapses], raised: Array) -> Synapses:
+        block = job()
+        post, weight = for_kernel(block.post, np.int32), for_kernel(varying(block.weight), float)
+        return block._replace(weight=_on_levels(post, weight, self.step, raised))
 
     @property
     def by_sender(self) -> bool:
         return self.source.by_sender
 
-    def without(self, column: Literal["weight", "delay"]) -> Connectivity:
-        return replace(self, source=self.source.without(column))
+    def without(self, *columns: Column) -> Connectivity:
+        source = self.source.without(*columns)
+        return source if "weight" in columns else replace(self, source=source)

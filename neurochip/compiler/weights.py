@@ -9,7 +9,7 @@ from neurochip.compiler.adjustments import is_adjustable
 from neurochip.compiler.circuit import Pathway, Rounding
 from neurochip.compiler.losses import NOTABLE_LOSS, TOLERATED_LOSS, Ledger
 from neurochip.compiler.quantizer import Encoding
-from neurochip.compiler.sum_keeping import Reweighted, sum_keeper
+from neurochip.compiler.sum_keeping import KeptSums, raised_bits, sum_keeper
 from neurochip.compiler.weight_stats import WeightStatsBuilder
 from neurochip.model.connectivity import Connectivity, Held, Synapses, Transformed
 from neurochip.model.connectors.convolution import Convolution
@@ -98,25 +98,26 @@ def quantized_pathway(
             return block._replace(weight=stored(block.weight, block.post))
         return block._replace(weight=per_synapse(lambda w: stored(w, block.post), block.weight))
 
-    stats, held, weights, on_grid = pathway.stats, [], [], None
+    stats, held, raised, on_grid = pathway.stats, [], [], None
     compensated = compensated and can_keep_sums(pathway)
     if pathway.keeps_sums or (compensated and _misses_sums(pathway, encoding, unit)):
         pathway = replace(pathway, keeps_sums=True)
-        steps = np.broadcast_to(unit * encoding.step, stats.summed.shape)
+        steps = np.full(stats.summed.shape, unit * encoding.step)
         on_grid = sum_keeper(pathway.synapses, steps, encoding.levels, patterns)
     sampler = WeightStatsBuilder(stats.summed.size)
     sums = np.zeros(6)
     for block in pathway.synapses.without("delay").blocks():
         if not block.pre.size:
-            weights.append(np.empty(0, np.uint16))
+            raised.append(np.empty(0, np.uint8))
             continue
-        rounded = quantized(on_grid(block) if on_grid else block)
+        moved = on_grid(block) if on_grid else block
+        rounded = quantized(moved)
         if on_grid:
             sampler.add(rounded._replace(weight=rounded.weight.astype(float)))
         if isinstance(pathway.synapses, Held):
             held.append(rounded)
         elif on_grid:
-            weights.append(rounded.weight)
+            raised.append(raised_bits(block, moved))
         wanted = block.weight if unit.ndim or on_grid else varying(block.weight)
         given, worth = (for_kernel(x, float) for x in (wanted, units(block.post)))
         integers = for_kernel(rounded.weight[: wanted.size], np.uint16)
@@ -140,7 +141,7 @@ def quantized_pathway(
     if isinstance(pathway.synapses, Held):
         synapses = Held(tuple(held))
     elif on_grid:
-        synapses = Reweighted(pathway.synapses.without("weight"), tuple(weights))
+        synapses = Transformed(KeptSums(pathway.synapses, steps, tuple(raised)), quantized)
     zeroed = float(sums[2] / total)
     if compensated and on_grid:
         # Other synapses have taken that weight over. What is lost is that senders differ in rate.

@@ -20,8 +20,8 @@ from neurochip.engines.registry import Compiled
 from neurochip.formats.archive import FilePath, read_archive, reading, write_archive
 from neurochip.formats.integers import digest_of, numbers_of
 from neurochip.formats.recordings import load_recording, save_recording
-from neurochip.model.equations import SynapseEquations
 from neurochip.model.recording import Recording, Segment
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.support.errors import ModelError, Refusal
 from neurochip.support.mpi import world
 

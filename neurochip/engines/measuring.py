@@ -18,8 +18,9 @@ from neurochip.engines.cpu.cells import tracked_ranges
 from neurochip.engines.cpu.equation_synapses import EquationSynapses
 from neurochip.engines.cpu.interrupts import Uninterrupted
 from neurochip.engines.cpu.simulation import Simulation
-from neurochip.model.equations import Equations, SynapseEquations, equations_of
+from neurochip.model.equations import Equations, equations_of
 from neurochip.model.network import Epoch
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.support.arrays import Array
 from neurochip.support.copying import copy_with_own
 from neurochip.support.memo import Memo

@@ -20,7 +20,7 @@ from neurochip.formats.routines import (
     routine_as_json,
     routine_from_json,
 )
-from neurochip.model.equations import Linked, SynapseEquations
+from neurochip.model.synapse_equations import Linked, SynapseEquations
 from neurochip.support.arrays import require_within
 
 _WORD = np.dtype(np.int32)

@@ -31,6 +31,7 @@ from neurochip.model import (
     rates,
     sources,
     stimuli,
+    synapse_equations,
     timeline,
     trained_cells,
 )
@@ -54,7 +55,7 @@ _LISTED_VALUES = 32
 _STORED = (
     *(adjustments, cells, connectivity, convolution, distributions, dynamics, findings, matrix),
     *(network, output_functions, parameters, pooled, ports, rates, seeded, sources, stimuli),
-    *(equations, parts, timeline, trained_cells),
+    *(equations, synapse_equations, parts, timeline, trained_cells),
 )
 
 

@@ -14,9 +14,10 @@ from neurochip.dynamics.ranges import Range
 from neurochip.model.adjustments import UNADJUSTED
 from neurochip.model.connectivity import Transformed
 from neurochip.model.connectors.seeded import Connector
-from neurochip.model.equations import Equations, SynapseEquations, equations_of
+from neurochip.model.equations import Equations, equations_of
 from neurochip.model.network import Network
 from neurochip.model.parts import Projection
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.support.arrays import Values
 from neurochip.support.defaults import REFERENCE_TARGET
 from neurochip.support.findings import LOSSES

@@ -10,9 +10,9 @@ import numpy as np
 
 from neurochip.compiler.circuit import Stepped
 from neurochip.model.dynamics import Learning
-from neurochip.model.equations import SynapseEquations
 from neurochip.model.parts import Projection
 from neurochip.model.recording import Recording, Segment, Trace
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.support.arrays import Array, rms
 from neurochip.support.findings import Finding, Severity
 

@@ -14,8 +14,9 @@ from neurochip.dynamics.system import System
 from neurochip.engines import running
 from neurochip.engines.rerecording import change_recording
 from neurochip.ladder.running import steps_in
-from neurochip.model.equations import Equations, SynapseEquations, equations_of
+from neurochip.model.equations import Equations, equations_of
 from neurochip.model.recording import Overflow, Trace
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.pages.content import Cells, Span, TextTable
 
 # A further run traces about so many values of a variable, and at least so many members.

@@ -8,9 +8,10 @@ import numpy as np
 
 from neurochip.ladder.outliers import Gap
 from neurochip.ladder.rate_outputs import outside_course
-from neurochip.model.equations import SynapseEquations, equations_of
+from neurochip.model.equations import equations_of
 from neurochip.model.network import Network
 from neurochip.model.recording import Recording
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.support.arrays import Array, rms
 
 # A course may be early or late by this share of the time since the last reset. Perturbed runs

@@ -19,7 +19,7 @@ from neurochip.engines.compiling import quantize
 from neurochip.ladder import variation
 from neurochip.ladder.activity import MEASURES
 from neurochip.ladder.observing import Observer, record_for_judging
-from neurochip.ladder.running import Progress, Runner, steps_in
+from neurochip.ladder.running import Progress, Runner, is_streamed, steps_in
 from neurochip.ladder.tolerances import RungCheck, Tolerances, worst
 from neurochip.model.network import Network
 from neurochip.model.originals import SPYNNAKER
@@ -49,10 +49,14 @@ def could_go_straight(network: Network, target: Target) -> bool:
     )
 
 
-def report_untried(program: Program) -> tuple[Finding, ...]:
-    """For a network so large that trying would take many times as long as its own run."""
-    scales = program.quantized.scales.values()
-    if not could_go_straight(program.network, program.target) or all(x.get(VENDOR) for x in scales):
+def findings_for_a_run(
+    program: Program, model: Program | Network, scales: Scales | str | None, runner: Runner
+) -> tuple[Finding, ...]:
+    """Those of `vendor_scale_findings`, unless trying would take many times as long as the run."""
+    if not is_streamed(program):
+        return vendor_scale_findings(model, program.target, scales, **vars(runner))
+    chosen = program.quantized.scales.values()
+    if not could_go_straight(program.network, program.target) or all(x.get(VENDOR) for x in chosen):
         return ()
     message = f"{_STRAIGHT}, which were not tried on so many synapses."
     remedy = f"`neurochip compare` tries them. {_DEPLOY}"

@@ -13,6 +13,7 @@ from neurochip.support.errors import ModelError
 from neurochip.support.threads import ahead
 
 BLOCK_SIZE = 1 << 20
+Column = Literal["weight", "delay"]
 
 
 class Synapses(NamedTuple):
@@ -63,8 +64,8 @@ class Connectivity(ABC):
         """Whether it is known that no block has a sender below any of an earlier block."""
         return False
 
-    def without(self, column: Literal["weight", "delay"]) -> "Connectivity":
-        """The same blocks for a pass that ignores one `column`, which may then hold anything."""
+    def without(self, *columns: Column) -> "Connectivity":
+        """The same blocks for a pass that ignores these `columns`, which may then hold anything."""
         return self
 
 
@@ -136,8 +137,8 @@ class Transformed(Connectivity):
     def by_sender(self) -> bool:
         return self.source.by_sender
 
-    def without(self, column: Literal["weight", "delay"]) -> Connectivity:
-        return replace(self, source=self.source.without(column))
+    def without(self, *columns: Column) -> Connectivity:
+        return replace(self, source=self.source.without(*columns))
 
 
 @dataclass(frozen=True, eq=False)

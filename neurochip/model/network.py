@@ -11,11 +11,12 @@ import numpy as np
 from neurochip.dynamics.synapses import INPUT, SynapseDefinition
 from neurochip.model.adjustments import Adjustment
 from neurochip.model.cells import Receptor
-from neurochip.model.equations import SynapseEquations, equations_of
+from neurochip.model.equations import equations_of
 from neurochip.model.parts import Part, Population, Projection
 from neurochip.model.ports import InputPort, OutputPort
 from neurochip.model.rates import Coding, Rate
 from neurochip.model.stimuli import Current, StepCurrent
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.model.timeline import Assign, Change, Event, Reset, Run
 from neurochip.support.arrays import is_whole
 from neurochip.support.errors import ModelError, Refusal, unknown

@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from neurochip import __version__
-from neurochip.model.equations import SynapseEquations
 from neurochip.model.network import Network
 from neurochip.model.parts import Population, Projection
 from neurochip.model.recording import Recording
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.model.timeline import Change
 
 

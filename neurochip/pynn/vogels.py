@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from neurochip.model.dynamics import Dynamics
-from neurochip.model.equations import SynapseEquations, Trigger
 from neurochip.model.parameters import parameter
+from neurochip.model.synapse_equations import SynapseEquations, Trigger
 from neurochip.support.arrays import Values
 
 _TRACES = """

@@ -25,10 +25,12 @@ _MOST_ITEMS = 1 << 30
 class Ranks:
     """One process alone, if there is no communicator."""
 
-    def __init__(self, communicator: Any = None) -> None:
+    def __init__(self, communicator: Any = None, on_machine: int = 1) -> None:
         self.communicator = communicator
         self.rank: int = communicator.rank if communicator else 0
         self.size: int = communicator.size if communicator else 1
+        # How many of them share this machine's processors.
+        self.on_machine = on_machine
 
     def summed(self, array: Array) -> Array:
         if self.size == 1:
@@ -84,15 +86,15 @@ def world() -> Ranks:
         remedy = f"Use the launcher that came with that MPI library, or {_APART}"
         raise NeurochipError("cannot run under MPI", cause, remedy)
     sys.excepthook = lambda _, error, __: end_job("".join(traceback.format_exception(error)), 1)
-    return Ranks(MPI.COMM_WORLD.Dup())
+    return Ranks(MPI.COMM_WORLD.Dup(), MPI.COMM_WORLD.Split_type(MPI.COMM_TYPE_SHARED).size)
 
 
 @contextmanager
 def apart() -> Iterator[Ranks]:
     """Within this each rank is a world of its own, and simulates alone. It gives the whole job."""
     ranks = world()
-    job = Ranks(ranks.communicator)
-    vars(ranks).update(vars(Ranks()))
+    job = Ranks(ranks.communicator, ranks.on_machine)
+    vars(ranks).update(vars(Ranks(None, ranks.on_machine)))
     try:
         yield job
     finally:

@@ -9,6 +9,8 @@ from itertools import chain, islice
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
+from neurochip.support.mpi import world
+
 Item = TypeVar("Item")
 _MOST_PROCESSORS = 16
 # Each holds a result or two, and the one thread that takes those keeps no more busy.
@@ -18,8 +20,9 @@ _POOLS: WeakValueDictionary[int, ThreadPoolExecutor] = WeakValueDictionary()
 
 
 def processors() -> int:
+    """This process's share of them."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, _MOST_PROCESSORS)
+    return min((usable or 1) // world().on_machine or 1, _MOST_PROCESSORS)
 
 
 def ahead(jobs: Iterable[Callable[[], Item]]) -> Iterator[Item]:

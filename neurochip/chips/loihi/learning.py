@@ -256,9 +256,12 @@ def _plastic(
     synapses: dict[str, Any] = {}
     lagging = pairs[0, 0] or pairs[0, 1] >= learning_engine.PLAIN_MEMORY
     if full := bool(len(pairs) > 1 or lagging or is_modulated(rule)):
-        delay = pathway.synapses.gather().delay.astype(np.int64)
-        own = lane.ravel()[delay - delays[0]]
-        synapses = {"lane": own, "delay": delay - pairs[own, 0]}
+        # Every MPI rank holds these for all synapses, so they are kept narrow.
+        by_delay = {"lane": lane.ravel(), "delay": delays - pairs[lane.ravel(), 0]}
+        blocks = pathway.synapses.without("weight").blocks()
+        delay = np.concatenate([np.empty(0, np.uint16), *(block.delay for block in blocks)])
+        delay -= stats.shortest_delay
+        synapses = {k: x.astype(np.min_scalar_type(x.max()))[delay] for k, x in by_delay.items()}
     tables = [[row for gates, row in rows if gates & opened == gates] for opened in range(2 * TICK)]
     keeps = np.exp(-1 / np.array(_taus(rule, dt)))
     constants = {

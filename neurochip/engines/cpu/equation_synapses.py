@@ -13,8 +13,8 @@ from neurochip.engines.cpu.cells import blocks_of, tracked_ranges
 from neurochip.engines.cpu.kernels.records import LANES
 from neurochip.engines.cpu.layout import Layout, padded
 from neurochip.engines.cpu.pending_input import ARRIVAL
-from neurochip.model.equations import SynapseEquations, Trigger
 from neurochip.model.recording import Trace
+from neurochip.model.synapse_equations import SynapseEquations, Trigger
 from neurochip.support.arrays import Array, Values, nearest_steps
 from neurochip.support.copying import copy_with_own
 from neurochip.support.memory import require_memory

@@ -1,7 +1,7 @@
 """The state of one projection whose synapses change."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,10 @@ from neurochip.engines.cpu.bands import Carriage
 from neurochip.engines.cpu.cells import Inexact, is_whole
 from neurochip.engines.cpu.kernels.links import link_of, record_of, synapse_record
 from neurochip.engines.cpu.kernels.records import LINK, SPIKE
+from neurochip.engines.cpu.kernels.sorting import take_places
 from neurochip.engines.cpu.layout import Layout
 from neurochip.engines.cpu.pending_input import ARRIVAL
+from neurochip.model.connectivity import Connectivity, Synapses
 from neurochip.model.recording import Trace
 from neurochip.support.arrays import Array, Values
 from neurochip.support.copying import copy_with_own
@@ -22,7 +24,10 @@ _STATE = "synapses", "pres", "posts", "shared", "ring", "filled"
 
 
 class PlasticSynapses:
-    """Sorted by shard and then source. `ids` gives each one's position in the stream."""
+    """Those onto this process's neurons, sorted by shard and then source.
+
+    `ids` gives each one's position in the stream.
+    """
 
     def __init__(
         self,
@@ -41,31 +46,18 @@ class PlasticSynapses:
         seed = [epoch.network.seed, zlib.crc32(projection.label.encode()), epoch.segment]
         self._key = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0] >> 1)
 
-        given = pathway.synapses.gather()
-        reached = np.ones(given.pre.size, bool)
-        if carriage and given.pre.size:
-            reached = carriage(pathway, given) > 0
-        self.degrees = np.stack(
-            [
-                np.bincount(given.pre[kept], minlength=pre_size)
-                for kept in (slice(None), reached, ~reached)
-            ]
-        )
-        shard = layout.bounds.searchsorted(given.post + self.post_span.start, "right") - 1
-        # Synapses that no packet reaches come after their shard's last row.
-        row = shard * (pre_size + 1) + np.where(reached, given.pre, pre_size)
-        self.ids = np.argsort(row, kind="stable")
-        self._rows = (
-            row[self.ids].searchsorted(np.arange(layout.shards * (pre_size + 1))).astype(np.uint32)
-        )
-        columns = {"pre": given.pre, "post": given.post, "delay": given.delay}
-        columns |= {
-            "id": np.arange(given.pre.size),
-            "weight": given.weight / self.plastic.weight_step,
-        }
-        self.synapses = _records(
-            synapse_record(self.rule), given.pre.size, columns | dict(self.plastic.synapses)
-        )[self.ids]
+        self._own = layout.own_part(self.post_span)
+        sizes = np.zeros((layout.shards, pre_size + 1), np.int64)
+        self.degrees = np.zeros((3, pre_size), np.int64)
+        for block, _, row in self._own_blocks(pathway.synapses.without("weight"), layout, carriage):
+            sizes += np.bincount(row, minlength=sizes.size).reshape(sizes.shape)
+            self.degrees[0] += np.bincount(block.pre, minlength=pre_size)
+        self.degrees[1] = sizes[:, :-1].sum(axis=0)
+        self.degrees[2] = self.degrees[0] - self.degrees[1]
+        self._rows = (np.cumsum(sizes) - sizes.ravel()).astype(np.uint32)
+        self.synapses = np.zeros(sizes.sum(), synapse_record(self.rule))
+        self.ids = np.empty(sizes.sum(), np.min_scalar_type(pathway.stats.count))
+        self._fill(layout, carriage)
         self._column = np.argsort(
             self.synapses["post"] if self.rule.by_column else [], kind="stable"
         ).astype(np.uint32)
@@ -84,11 +76,37 @@ class PlasticSynapses:
         slots = 1 << int(pathway.stats.longest_delay).bit_length()
         self.ring = np.zeros((slots, post_size), number)
         self.filled = np.zeros((layout.shards, max(slots, 64)), np.uint8)
-        self._own = layout.own_part(self.post_span)
         # A shard of this process that runs the rule, if any does.
         self.owner = int(
             layout.bounds[:-1].searchsorted(self.post_span.start + self._own.start, "right") - 1
         )
+
+    def _own_blocks(
+        self, stream: Connectivity, layout: Layout, carriage: Carriage | None
+    ) -> Iterator[tuple[Synapses, Array, Array]]:
+        """Each with the positions of its synapses in the stream, and their rows."""
+        own, span, senders, seen = self._own, self.post_span, self.degrees.shape[1], 0
+        shard = layout.bounds.searchsorted(np.arange(span.start, span.stop), "right") - 1
+        for whole in stream.blocks() if own.start < own.stop else ():
+            kept = np.flatnonzero((whole.post >= own.start) & (whole.post < own.stop))
+            block = whole if kept.size == whole.pre.size else Synapses(*(x[kept] for x in whole))
+            if kept.size:
+                reached = carriage(self.pathway, block) > 0 if carriage else True
+                # Synapses that no packet reaches come after their shard's last row.
+                row = shard[block.post] * (senders + 1) + np.where(reached, block.pre, senders)
+                yield block, kept + seen, row
+            seen += whole.pre.size
+
+    def _fill(self, layout: Layout, carriage: Carriage | None) -> None:
+        cursors, count = self._rows.astype(np.int64), self.pathway.stats.count
+        for block, ids, row in self._own_blocks(self.pathway.synapses, layout, carriage):
+            take_places(row, cursors, places := np.empty_like(row))
+            columns = block._asdict() | {"id": ids}
+            columns["weight"] = block.weight / self.plastic.weight_step
+            columns |= {k: np.broadcast_to(x, count)[ids] for k, x in self.plastic.synapses.items()}
+            for name in columns.keys() & set(self.synapses.dtype.names or ()):
+                self.synapses[name][places] = columns[name]
+            self.ids[places] = ids
 
     def copy(self) -> "PlasticSynapses":
         return copy_with_own(self, *_STATE)
@@ -99,27 +117,27 @@ class PlasticSynapses:
 
     def weights(self, step: int, dt: float) -> Trace:
         """One sample of every weight, signed, in the order of the stream."""
-        post = self.synapses["post"]
-        own = (post >= self._own.start) & (post < self._own.stop)
-        raw = world().summed(self.in_stream_order(self.synapses["weight"] * own))
+        raw, units = world().summed(self.in_stream_order(self.synapses["weight"])), self._units()
+        if self._unit_varies():
+            units = world().summed(self.in_stream_order(units))
         sign = self.post.population.cell.inputs[self.pathway.receptor].sign
         members = np.arange(raw.size, dtype=np.int32)
-        return Trace(members, np.array([step]), raw[None], sign * self._units(), np.zeros(1), dt)
+        return Trace(members, np.array([step]), raw[None], sign * units, np.zeros(1), dt)
 
     def carry_over(self, old: "PlasticSynapses", exactly: bool) -> None:
         """Go on from the same synapses' traces, and from what they learned unless it is set."""
-        weight = self.in_stream_order(self.synapses["weight"])
         if self.pathway.projection.synapses is old.pathway.projection.synapses:
-            weight = self._converted(old, exactly)
+            self.synapses["weight"] = self._converted(old, exactly)
         if self.rule is old.rule:
             for name in self.rule.synapse.keys() - self.plastic.synapses.keys():
                 self.synapses[name] = old.in_stream_order(old.synapses[name])[self.ids]
             self.pres[:], self.shared[:] = old.pres[old.owner], old.shared[old.owner]
             self.posts[:] = old.posts
-        self.synapses["weight"] = weight[self.ids]
 
     def _converted(self, old: "PlasticSynapses", exactly: bool) -> Array:
-        weight = old.in_stream_order(old.synapses["weight"]) * (old._units() / self._units())
+        weight, units = old.in_stream_order(old.synapses["weight"])[self.ids], old._units()
+        units = old.in_stream_order(units)[self.ids] if old._unit_varies() else units
+        weight = weight * (units / self._units())
         if self.synapses["weight"].dtype.kind == "f":
             return weight
         beyond = np.abs(weight) > np.iinfo(self.synapses["weight"].dtype).max
@@ -183,13 +201,18 @@ class PlasticSynapses:
         return job
 
     def in_stream_order(self, column: Array) -> Array:
-        ordered = np.empty(column.shape, column.dtype)
+        """With zeros for the synapses of other MPI ranks."""
+        ordered = np.zeros((self.pathway.stats.count, *column.shape[1:]), column.dtype)
         ordered[self.ids] = column
         return ordered
 
+    def _unit_varies(self) -> bool:
+        return bool(np.ptp(self.post.weight_unit(self.pathway.receptor)))
+
     def _units(self) -> Array:
+        """One, or one for each synapse."""
         unit = self.post.each(self.post.weight_unit(self.pathway.receptor))
-        posts = slice(1) if (unit == unit[0]).all() else self.in_stream_order(self.synapses["post"])
+        posts = self.synapses["post"] if self._unit_varies() else slice(1)
         return unit[posts] * self.plastic.weight_step
 
 

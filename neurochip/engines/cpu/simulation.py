@@ -133,10 +133,10 @@ class Simulation:
 
     def settle(self) -> None:
         """Bring the count of synaptic events up to date."""
-        degrees = world().summed(self.pending.wiring.degrees.copy())
+        degrees = self.pending.wiring.degrees.copy()
         for link in self.links.values():
             degrees[:, link.pre_span] += link.degrees
-        self.counters.settle(degrees)
+        self.counters.settle(world().summed(degrees))
 
     def copy(self) -> "Simulation":
         """A simulation that goes on from here with the same bits."""

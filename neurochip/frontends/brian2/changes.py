@@ -9,10 +9,11 @@ import numpy as np
 from neurochip.model.cells import LIF, Izhikevich, IzhikevichExp, Poisson, SpikeArray
 from neurochip.model.connectivity import Listed
 from neurochip.model.dynamics import TsodyksMarkram
-from neurochip.model.equations import Equations, SynapseEquations
+from neurochip.model.equations import Equations
 from neurochip.model.parts import Part, Population, Projection
 from neurochip.model.sources import Binomial
 from neurochip.model.stimuli import StepCurrent
+from neurochip.model.synapse_equations import SynapseEquations
 
 
 def same(first: Any, second: Any) -> bool:

@@ -9,6 +9,7 @@ from neurochip.mapper.activity import current_edges, rates_of
 from neurochip.mapper.graph import Edge, Graph
 from neurochip.model.connectivity import Synapses
 from neurochip.support.arrays import Array
+from neurochip.support.grouping import grouped
 
 # The synapses that are sampled for each neuron.
 SAMPLED = 24
@@ -62,16 +63,13 @@ def _halves_together(edges: list[Edge]) -> Iterator[list[Edge]]:
 
     A small centre within a wide surround does have it, and its edges stay apart.
     """
-    alike: dict[tuple[int, int], list[Edge]] = {}
-    for edge in edges:
-        alike.setdefault((edge.pre, edge.post), []).append(edge)
-    for own in alike.values():
+    for own in grouped(edges, lambda edge: (edge.pre, edge.post)).values():
         counts = [edge.count for edge in own]
         yield from [own] if max(counts) <= 2 * min(counts) else ([edge] for edge in own)
 
 
 def _pairs_of(edge: Edge) -> Iterator[Synapses]:
-    return edge.synapses.without("weight").without("delay").blocks()
+    return edge.synapses.without("weight", "delay").blocks()
 
 
 def _is_clustered(edges: list[Edge]) -> bool:

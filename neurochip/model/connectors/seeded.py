@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator, default_rng
 
-from neurochip.model.connectivity import BLOCK_SIZE, Connectivity, Synapses
+from neurochip.model.connectivity import BLOCK_SIZE, Column, Connectivity, Synapses
 from neurochip.model.connectors import sampling
 from neurochip.model.distributions import Distribution
 from neurochip.support.arrays import Array, Values, frozen, indices, numbers
@@ -96,9 +96,10 @@ class Connector(Connectivity):
     def by_sender(self) -> bool:
         return not self._rows_are_post and bool((np.diff(_neurons(self.pre)) > 0).all())
 
-    def without(self, column: Literal["weight", "delay"]) -> "Connector":
-        """The same pairs, with 0 in a `column` that need not be drawn."""
-        return replace(self, weight=0.0) if column == "weight" else replace(self, delay=0.0)
+    def without(self, *columns: Column) -> "Connector":
+        """The same pairs, with 0 in the `columns` that need not be drawn."""
+        zeros: dict[str, Any] = dict.fromkeys(columns, 0.0)
+        return replace(self, **zeros)
 
     def _block(self, block: int, pairs: Pairs) -> Synapses:
         pre, post = pairs()

@@ -10,11 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from equation_networks import equation_network, eventful_equations
 from networks import differing, random_network
 
 import neurochip as nc
+from neurochip.engines.cpu.layout import Layout
+from neurochip.engines.cpu.plastic_synapses import PlasticSynapses
 from neurochip.support.mpi import world
 
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
@@ -105,8 +108,21 @@ def test_ranks_and_threads_change_no_bit(tmp_path, ranks, threads):
         assert not differing(expected.segments, shared.segments)
         assert shared.overflows == expected.overflows
         assert not expected.traffic or shared.traffic.sent == expected.traffic.sent
+        assert not expected.traffic or shared.traffic.delivered == expected.traffic.delivered
     learned = alone["learning.nchip.emulator.npz"].weights("cells 0 -> cells 0", 0).raw
     assert (learned[0] != learned[-1]).any()
+
+
+def test_a_rank_holds_only_the_changing_synapses_onto_its_neurons():
+    circuit = nc.compile(eventful(True), "spinnaker").quantized.circuits[0]
+    pathway, whole = circuit.pathways["cells 0 -> cells 0"], Layout.of(circuit, 1, None)
+    bounds = np.array([0, whole.first["cells 0"] + 128, whole.neurons])
+    post = pathway.synapses.gather().post
+    for rank, own in enumerate((post < 128, post >= 128)):
+        layout = replace(whole, bounds=bounds, own=range(rank, rank + 1))
+        held = PlasticSynapses(pathway, circuit, layout, np.int32, None)
+        assert sorted(held.ids) == np.flatnonzero(own).tolist() != []
+        assert (held.synapses["post"] == post[held.ids]).all()
 
 
 EQUATIONS = """
@@ -161,7 +177,10 @@ SLURM = {"PMIX_NAMESPACE": "slurm.pmix.7.0", "PMIX_RANK": "0"}
 def test_a_launcher_is_noticed(variables, found, expected, monkeypatch):
     """`found` is the size that the MPI library gives, if there is one."""
     everyone = SimpleNamespace(rank=0, size=found, Dup=lambda: everyone)
-    library = found and SimpleNamespace(MPI=SimpleNamespace(COMM_WORLD=everyone))
+    everyone.Split_type = lambda kind: everyone
+    library = found and SimpleNamespace(
+        MPI=SimpleNamespace(COMM_WORLD=everyone, COMM_TYPE_SHARED=1)
+    )
     monkeypatch.setitem(sys.modules, "mpi4py", library)
     monkeypatch.setattr(sys, "excepthook", sys.excepthook)
     monkeypatch.setattr("neurochip.support.mpi.os", SimpleNamespace(environ=variables))

@@ -101,7 +101,7 @@ class Pricer:
                 bits = 0
             self._records[first:last, _BITS] = bits
             self._records[first:last, _AXONS] = limits.learning_axons if edge.plastic else 1
-            for block in edge.synapses.without("weight").without("delay").blocks():
+            for block in edge.synapses.without("weight", "delay").blocks():
                 rows = np.add(block.pre, first, dtype=np.int32)
                 _file_rows(np.array(block.post, np.int32), rows, cursor, end, self._rows)
         if not np.array_equal(cursor, end):

@@ -20,6 +20,14 @@ def scatter(pre: Array, block: Band, cursors: Array, ordered: Band) -> None:
         cursors[uint64(pre[k])] += 1
 
 
+@kernel
+def take_places(rows: Array, cursors: Array, places: Array) -> None:
+    """The same pass, giving where each synapse goes."""
+    for k in range(rows.size):
+        places[k] = cursors[rows[k]]
+        cursors[rows[k]] += 1
+
+
 @scalar
 def sort_keys(keys: Array, count: int) -> None:
     """Shell's method, which allocates nothing."""

@@ -20,9 +20,10 @@ from neurochip.engines.reference.brian2.playback import Brian2Playback
 from neurochip.engines.reference.brian2.texts import without_aliases
 from neurochip.engines.reference.spikes import add_counts, source_spikes
 from neurochip.engines.registry import Settings
-from neurochip.model.equations import SynapseEquations, equations_of
+from neurochip.model.equations import equations_of
 from neurochip.model.recording import Recording
 from neurochip.model.segments import join
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.support.arrays import Array
 from neurochip.support.errors import Refusal
 from neurochip.support.findings import ANOTHER_DRAW, Finding

@@ -11,10 +11,10 @@ import numpy as np
 from neurochip.engines.reference.brian2.objects import Brian2Objects
 from neurochip.engines.reference.brian2.rules import RENAMED, RULES
 from neurochip.engines.reference.brian2.stage import refusal
-from neurochip.model.equations import SynapseEquations
 from neurochip.model.network import Epoch
 from neurochip.model.parts import Projection
 from neurochip.model.recording import Spikes, Trace
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.support.arrays import Array, delay_steps, nearest_steps
 
 

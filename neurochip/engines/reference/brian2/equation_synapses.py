@@ -16,10 +16,10 @@ from neurochip.engines.reference.brian2.dynamic_synapses import spike_counter
 from neurochip.engines.reference.brian2.objects import Brian2Objects
 from neurochip.engines.reference.brian2.stage import NamedDraws, TimedArrays, refusal
 from neurochip.engines.reference.brian2.texts import Writer, alias, only_when
-from neurochip.model.equations import SynapseEquations, Trigger
 from neurochip.model.network import Epoch
 from neurochip.model.parts import Projection
 from neurochip.model.recording import Spikes, Trace
+from neurochip.model.synapse_equations import SynapseEquations, Trigger
 from neurochip.support.arrays import Array, Values, delay_steps, nearest_steps
 
 # Runge-Kutta's steps stand in for an exact solution at this share of the shortest time constant.

@@ -9,8 +9,9 @@ import numpy as np
 
 from neurochip.dynamics.system import System
 from neurochip.engines.reference.brian2.texts import ONE_DRAW, alias
-from neurochip.model.equations import Equations, SynapseEquations
+from neurochip.model.equations import Equations
 from neurochip.model.parts import Population, Projection
+from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.support.errors import Refusal
 
 Model = Equations | SynapseEquations

@@ -13,7 +13,8 @@ from typing import Any
 
 from neurochip.dynamics import parsing
 from neurochip.dynamics.units import UNITS, USUAL
-from neurochip.model.equations import Equations, SynapseEquations
+from neurochip.model.equations import Equations
+from neurochip.model.synapse_equations import SynapseEquations
 
 _SIGNS: Mapping[type, str] = {
     ast.Add: "+",

@@ -21,8 +21,9 @@ from neurochip.frontends.brian2.schedule import DEFAULT
 from neurochip.frontends.brian2.symbols import whole
 from neurochip.model.cells import Receptor
 from neurochip.model.connectivity import Listed
-from neurochip.model.equations import Linked, Regularly, SynapseEquations, Trigger
+from neurochip.model.equations import Regularly
 from neurochip.model.parts import Projection
+from neurochip.model.synapse_equations import Linked, SynapseEquations, Trigger
 from neurochip.support.arrays import Array, Values, nearest_steps
 
 _INDICES = {"pre": "_presynaptic_idx", "post": "_postsynaptic_idx"}

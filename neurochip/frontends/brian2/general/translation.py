@@ -22,9 +22,9 @@ from neurochip.frontends.brian2.symbols import Scope, whole
 from neurochip.frontends.brian2.translation import GROUPS, PARTS, Translation, has_code, scopes_of
 from neurochip.model.cells import Receptor
 from neurochip.model.connectivity import Listed
-from neurochip.model.equations import Linked, SynapseEquations
 from neurochip.model.network import Network
 from neurochip.model.parts import Part, Population, Projection
+from neurochip.model.synapse_equations import Linked, SynapseEquations
 from neurochip.support.arrays import Array
 from neurochip.support.errors import ModelError, Refusal, Refusals
 
