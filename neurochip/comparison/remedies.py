@@ -26,7 +26,7 @@ from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.model.target import Target
 from neurochip.support.defaults import REFERENCE_TARGET, SUGGESTED_TARGETS
 from neurochip.support.errors import NeurochipError
-from neurochip.support.findings import losses_in
+from neurochip.support.findings import STOCK_CELLS, losses_in
 from neurochip.tuning import tune
 
 # A step is shortened by these factors, while the run has at most so many steps.
@@ -130,6 +130,9 @@ def _candidates(
     if program.network.has_equations and failing != {"float"}:
         for remedy, changed in _with_more_room(comparison, choices):
             yield f"{first}{remedy}", changed.compile
+    if any(finding.code == STOCK_CELLS for finding in program.findings):
+        unbuilt = replace(choices, target=load_target(program.target.unbuilt))
+        yield f"{first}--target {unbuilt.target.name}", unbuilt.compile
     if choices.pool:
         pool = _LARGER_POOL * choices.pool
         yield f"{first}--pool {pool}", replace(choices, pool=pool).compile

@@ -98,9 +98,14 @@ def delayed(pathway: Pathway, steps: int, reach: int) -> Pathway:
     if not steps:
         return pathway
 
-    def longer(delay: Any) -> Any:
-        return np.minimum(delay, int(reach - steps)) + int(steps)
+    return _retimed(pathway, lambda delay: np.minimum(delay, int(reach - steps)) + int(steps))
 
+
+def with_delays_from(pathway: Pathway, least: int) -> Pathway:
+    return _retimed(pathway, lambda delay: np.maximum(delay, int(least)))
+
+
+def _retimed(pathway: Pathway, longer: Callable[[Any], Any]) -> Pathway:
     def later(block: Synapses) -> Synapses:
         return block._replace(delay=per_synapse(longer, block.delay))
 

@@ -1,8 +1,9 @@
 """What a chip family supplies to the stages `discretize` and `quantize`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -82,6 +83,8 @@ class Quantizer(ABC):
     widths: Widths | None = None
     # Whether that holds for synapses too.
     programs_synapses = False
+    # The steps of a delay that a cell with a refractory period needs for itself.
+    hold_latency = 0
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -122,6 +125,14 @@ class Quantizer(ABC):
         With `nearest` it is loaded for the nearest rate that it has, and not as the vendor would.
         """
         return host_poisson(population, dt, seed)
+
+    def demands_on(self, projection: Projection, groups: Mapping[str, Group]) -> Hashable:
+        """What these integer groups ask of a projection, if they are built from stock cells."""
+        return None
+
+    def meeting(self, pathway: Pathway, demands: Any, dt: float) -> Pathway:
+        """A stepped pathway that meets them. If it is a new one, it has only the new findings."""
+        return pathway
 
     def check_learning_onto(self, projection: Projection, post: Population) -> None:
         """Refuse changing synapses, or their third factor, that these cells cannot have."""

@@ -66,4 +66,9 @@ def _descriptions(*packages: str) -> dict[str, Path]:
 
 @cache
 def _read(path: Path) -> Target:
-    return Target.model_validate(tomllib.loads(path.read_text(encoding="utf-8")))
+    """With the key `like`, it holds only what differs from that target of its folder."""
+    table = tomllib.loads(path.read_text(encoding="utf-8"))
+    if like := table.pop("like", None):
+        base = _read(path.with_stem(like)).model_dump()
+        table = base | table | {"features": base["features"] | table.get("features", {})}
+    return Target.model_validate(table)

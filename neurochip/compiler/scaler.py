@@ -1,6 +1,6 @@
 """The stage from `Stepped` to `Quantized`: scales are chosen for each population, then applied."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -184,7 +184,16 @@ class Scaler:
         def neurons(population: Population, settings: Mapping[str, int], *_: object) -> Group:
             return self._neurons(population, all_bounds[population.label], settings)
 
-        def synapses(pathway: Pathway, unit: bytes, settings: Mapping[str, int]) -> Pathway:
+        def synapses(
+            written: Pathway, unit: bytes, settings: Mapping[str, int], demands: Hashable
+        ) -> Pathway:
+            pathway = family.meeting(written, demands, circuit.epoch.network.dt)
+            made = rounded(pathway, unit, settings)
+            if pathway is written:
+                return made
+            return replace(made, findings=(*pathway.findings, *made.findings))
+
+        def rounded(pathway: Pathway, unit: bytes, settings: Mapping[str, int]) -> Pathway:
             post = groups[pathway.projection.post].population
             cell, hints = post.cell, post.hints
             kept = compensates(settings) and not (hints.input_unit or hints.prepared)
@@ -229,7 +238,8 @@ class Scaler:
                 )
                 continue
             unit = post.each(np.asarray(post.weight_unit(pathway.receptor), float)).tobytes()
-            pathways[label] = self.memo(label, synapses, pathway, unit, scales.get(label, {}))
+            asked = scales.get(label, {}), family.demands_on(pathway.projection, groups)
+            pathways[label] = self.memo(label, synapses, pathway, unit, *asked)
         injections = {
             label: self.memo(label, current, injection, scales[injection.population])
             for label, injection in circuit.injections.items()

@@ -27,7 +27,7 @@ from neurochip.support.errors import ModelError, NeurochipError, unknown
 from neurochip.support.files import atomic_write
 from neurochip.support.toml_tables import Table, read_toml, validated
 
-VERSION, _ARRAYS_VERSION = 2, 1
+VERSION, _ARRAYS_VERSION = 3, 1
 # The checksum covers what was measured. The rest is the user's to edit.
 _SEALED = "scales", "tuning", "resources"
 _NOTE = "# To edit [scales], [tuning] or [resources], delete the line `checksum`.\n"
@@ -85,12 +85,15 @@ class Recipe(Table):
         """Its options, on top of those that its model asks for."""
         options = {**own, **self.options}
         scales = options.get("scales") or {}
-        compiled = Path(self.model).suffix.lower() == ".nchip"
         # Version 1 is of a compiler that made up for nothing, as the vendor's scales still do.
-        if self.version == 1 and isinstance(scales, Mapping) and not compiled:
+        if self.version == 1 and isinstance(scales, Mapping) and not _is_compiled(self):
             general = {COMPENSATE: 0, **scales.get(EVERY_PART, {})}
             options["scales"] = {**scales, EVERY_PART: general}
         return options
+
+
+def _is_compiled(recipe: Recipe) -> bool:
+    return Path(recipe.model).suffix.lower() == ".nchip"
 
 
 def load_recipe(path: FilePath) -> Recipe:
@@ -113,6 +116,9 @@ def load_recipe(path: FilePath) -> Recipe:
         for name, value in (("target", recipe.target), ("machine", recipe.machine))
         if str(value).lower().endswith(".toml")
     }
+    # Before version 3, no target built its cells from stock ones.
+    if recipe.version < 3 and recipe.target in target_names() and not _is_compiled(recipe):
+        files["target"] = load_target(recipe.target).unbuilt or recipe.target
     return recipe.model_copy(update={**files, "tuning": tuning})
 
 

@@ -7,8 +7,9 @@ from functools import cache
 import numpy as np
 
 from neurochip.compiler.added_step import EARLY_SPIKES, add_step, leaves_at_step_end, with_pathways
-from neurochip.compiler.circuit import Group, Pathway, Stepped
+from neurochip.compiler.circuit import Group, Pathway, Quantized, Stepped
 from neurochip.compiler.discretizer import discretize
+from neurochip.compiler.registry import quantizer_of
 from neurochip.compiler.stand_ins import StandIn
 from neurochip.dynamics.ranges import Range
 from neurochip.model.adjustments import UNADJUSTED
@@ -20,7 +21,7 @@ from neurochip.model.parts import Projection
 from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.support.arrays import Values
 from neurochip.support.defaults import REFERENCE_TARGET
-from neurochip.support.findings import LOSSES
+from neurochip.support.findings import LOSSES, STOCK_CELLS
 
 # Chooses what a model records.
 Watch = Callable[[Stepped], Stepped]
@@ -128,6 +129,21 @@ def on_generic(network: Network, chip: Stepped, watch: Watch = lambda same: same
         sources = {k: x for k, x in chips.groups.items() if not x.population.cell.receptors}
         circuits.append(replace(ours, groups={**ours.groups, **sources}))
     return replace(own, circuits=tuple(circuits), ranges=chip.ranges)
+
+
+def with_stock_cells(chip: Quantized) -> Stepped | None:
+    """In float, with the delays and learning of its stock cells. None if those are exact."""
+    if not any(finding.code == STOCK_CELLS for finding in chip.findings):
+        return None
+    floats, meeting = chip.stepped, cache(quantizer_of(chip.target).meeting)
+    demands_on, circuits = quantizer_of(chip.target).demands_on, []
+    for own, built in zip(floats.circuits, chip.circuits, strict=True):
+        pathways = {
+            label: meeting(pathway, demands_on(pathway.projection, built.groups), floats.network.dt)
+            for label, pathway in own.pathways.items()
+        }
+        circuits.append(replace(own, pathways=pathways))
+    return replace(floats, circuits=tuple(circuits))
 
 
 def early_pathways(stepped: Stepped) -> set[Pathway]:

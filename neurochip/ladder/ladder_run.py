@@ -10,7 +10,12 @@ from neurochip.compiler.circuit import Quantized, Stepped
 from neurochip.compiler.program import Program
 from neurochip.ladder import references, variation
 from neurochip.ladder.activity import Activity
-from neurochip.ladder.derived_models import before_approximations, on_generic, with_longer_loops
+from neurochip.ladder.derived_models import (
+    before_approximations,
+    on_generic,
+    with_longer_loops,
+    with_stock_cells,
+)
 from neurochip.ladder.identity import identity
 from neurochip.ladder.inconclusive import find_doubts, find_large_changes
 from neurochip.ladder.learning import LearnedWeights, largest_weights
@@ -35,7 +40,7 @@ from neurochip.model.recording import Recording
 from neurochip.model.timeline import Run
 from neurochip.support.defaults import REFERENCE_TARGET
 from neurochip.support.errors import ModelError
-from neurochip.support.findings import ANOTHER_DRAW, APPROXIMATIONS
+from neurochip.support.findings import ANOTHER_DRAW, APPROXIMATIONS, STOCK_CELLS
 
 Rerun = Callable[..., Recording | None]
 _RATE_REPEATS = 8
@@ -107,7 +112,10 @@ class LadderRun:
         else:
             upper = self._imported_rungs() if self.reference.imported else self._upper_rungs()
             floats = self._float_rung(upper)
-        rungs = [*upper, floats, *self._chip_rungs()]
+        stock, (integers, mapped) = self._stock_rungs(), self._chip_rungs()
+        told = [finding for rung in stock for finding in rung.findings]
+        integers = replace(integers, findings=tuple(x for x in integers.findings if x not in told))
+        rungs = [*upper, floats, *stock, integers, mapped]
         judged = [low.below(high, self.tolerances[low.name]) for high, low in pairwise(rungs)]
         chip = replace(rungs[-1], name="overall", cause="all rungs together", identity=None)
         overall = chip.below(rungs[0], self.tolerances["overall"])
@@ -256,7 +264,18 @@ class LadderRun:
         between = overall if self.method.rerun or noisy else written
         self.tolerances = {rung.name: between for rung in upper} | {"float": between}
         self.tolerances |= {"import": overall, "overall": overall, "quantized": own, "mapped": own}
+        self.tolerances["stock"] = own
         return run
+
+    def _stock_rungs(self) -> list[Rung]:
+        """A closed loop runs on whole engines, so there this counts among the rounding."""
+        built = not (self.method.rerun or self.codings) and with_stock_cells(self.program.quantized)
+        if not built:
+            return []
+        run, title = self._runner.run("stock", built, "float"), "as stock cells, in float64"
+        rung = self._rung("stock", title, "building cells from stock ones", run)
+        found = tuple(x for x in self.program.quantized.findings if x.code == STOCK_CELLS)
+        return [replace(rung, findings=found)]
 
     def _chip_rungs(self) -> tuple[Rung, Rung]:
         """A closed loop runs on the emulator once, and its timeline checks the tables."""

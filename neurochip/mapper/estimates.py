@@ -129,8 +129,11 @@ def _work(mapping: Mapping, graph: Graph, traffic: PacketCounts) -> list[Work]:
         if core.role == "synapse":
             share = received[k] / (shared[core.source] or 1)
         own = events[core.node][:, core.neurons].sum(axis=1) * share
-        node, rates = graph.nodes[core.node], (traffic.spikes_per_core[k], received[k], *own)
-        compartments = core.neurons.size * node.compartments
+        node, spikes = graph.nodes[core.node], traffic.spikes_per_core[k]
+        own[0] += node.helpers.step_events * core.neurons.size * 1000 / graph.dt
+        own[0] += node.helpers.spike_events * spikes
+        rates = spikes, received[k], *own
+        compartments = core.neurons.size * (node.compartments + node.helpers.cells)
         work.append(Work._make((core.role, compartments, *rates, node.instructions)))
     return work
 

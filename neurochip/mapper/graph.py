@@ -21,6 +21,22 @@ class GeneratedCode(NamedTuple):
     instructions: int
 
 
+class Helpers(NamedTuple):
+    """For each neuron: the further cells that it is built from, and the synapses among them all.
+
+    Those synapses have events in each step, and for each spike of the neuron.
+    """
+
+    cells: int = 0
+    synapses: int = 0
+    step_events: float = 0.0
+    spike_events: float = 0.0
+    purpose: str = ""
+
+
+_ALONE = Helpers()
+
+
 @dataclass(frozen=True, eq=False)
 class Node:
     """A population."""
@@ -53,6 +69,7 @@ class Node:
     # SpiNNaker: the memory that a neuron takes beyond that of an IF_curr_exp.
     extra_bytes: int = 0
     code: GeneratedCode | None = None
+    helpers: Helpers = _ALONE
 
     @property
     def instructions(self) -> int:

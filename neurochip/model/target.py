@@ -27,6 +27,8 @@ class Target(Table):
     arithmetic: dict[str, Any] = {}
     limits: dict[str, Any] = {}
     features: dict[str, Feature] = {}
+    # If it builds cells from its vendor's stock ones, the target that has each in one piece.
+    unbuilt: str = ""
     # Of a designer's description: the built-in target that it starts from, and what it leaves out.
     base: str = ""
     switched_off: tuple[str, ...] = ()

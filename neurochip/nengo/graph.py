@@ -72,6 +72,8 @@ def passing_on(name: str) -> Unit:
 
 @dataclass(eq=False)
 class LinearGraph:
+    # The steps by which the spikes of cells with a refractory period leave late on the chip.
+    hold_latency: int = 0
     cells: list[EnsembleCells] = field(default_factory=list)
     inlets: dict[Hashable, ChipInlet] = field(default_factory=dict)
     outlets: dict[Hashable, Outlet] = field(default_factory=dict)
@@ -89,6 +91,9 @@ class LinearGraph:
         cells.label = self.label(cells.label)
         self.cells.append(cells)
         return cells
+
+    def latency(self, cells: EnsembleCells) -> int:
+        return self.hold_latency if np.any(cells.refractory) else 0
 
     def label(self, wanted: str) -> str:
         label, number = wanted, 1

@@ -56,6 +56,8 @@ class SignedSynapses:
     senders: Array
     post: EnsembleCells
     rule: PES
+    # In steps. The learning synapses and their offset have to arrive together.
+    delay: int
 
     def projections(self) -> list[Projection]:
         unit, rule = self.post.weight(1.0), self.rule
@@ -65,7 +67,7 @@ class SignedSynapses:
 
         def synapses(charge: float, receptor: int) -> Listed:
             weight = self.post.weight(charge, receptor)
-            return Listed(pre, np.tile(post, self.senders.size), weight, self.post.dt)
+            return Listed(pre, np.tile(post, self.senders.size), weight, self.delay * self.post.dt)
 
         middle, offset = float(self.rule.w_max) / 2, f"{self.label} (offset)"
         return [
@@ -221,9 +223,9 @@ class LearningConnection:
         self, name: str, post: EnsembleCells, rule: PES, reading: Callable[[Array], Array]
     ) -> None:
         label = self._reader.graph.label(f"{self._name} ({name})")
-        self._parts.append(
-            (SignedSynapses(label, self._pre.cells, self._senders, post, rule), reading)
-        )
+        delay = 1 + self._reader.graph.hold_latency
+        made = SignedSynapses(label, self._pre.cells, self._senders, post, rule, delay)
+        self._parts.append((made, reading))
 
     def _note(self, message: str, kind: Any) -> None:
         if tau := _tau(kind.pre_synapse):

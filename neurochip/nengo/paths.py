@@ -46,6 +46,8 @@ class ValuePath:
     need: timing.Need
     # From the graph's columns to the rows.
     transform: Any
+    # The steps by which its senders' spikes leave late.
+    late: int
 
 
 class Router:
@@ -93,8 +95,9 @@ class Router:
                 # The correction of a loop needs the spikes of its own cells.
                 if sets and post not in some:
                     sets += self._two_sets_pay(own[at], some, encoders[:, rows[at]])
-                need = timing.need_of(chain, self._dt, 1 + post.lag, sets)
-                paths.append(ValuePath(rows[at], some, chain, sets, need, own[at]))
+                late = max(map(self._graph.latency, some), default=0)
+                need = timing.need_of(chain, self._dt, 1 + late + post.lag, sets)
+                paths.append(ValuePath(rows[at], some, chain, sets, need, own[at], late))
         return paths
 
     def at_sources(self, path: ValuePath) -> Iterator[tuple[EnsembleCells, Any, relays.Relay]]:

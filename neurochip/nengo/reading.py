@@ -13,6 +13,7 @@ from nengo.ensemble import Neurons
 from nengo.exceptions import BuildError
 from scipy import sparse
 
+from neurochip.compiler.registry import quantizer_of
 from neurochip.model.target import Target
 from neurochip.nengo import units
 from neurochip.nengo.draws import count_earlier_draws
@@ -33,7 +34,7 @@ class ModelReader:
         self, network: Any, model: Any, target: Target, refractory: bool, refusals: Refusals
     ) -> None:
         self.model, self.target, self.dt = model, target, model.dt * 1000
-        self.graph = LinearGraph()
+        self.graph = LinearGraph(quantizer_of(target).hold_latency)
         # Where the links onto a sink are copied to, for a probe of its input.
         self.taps: dict[Hashable, Hashable] = {}
         self.network = model.toplevel = network

@@ -107,6 +107,8 @@ class ProjectionBuilder:
         needs = [timing.need_of((x,) if x else (), self.dt, 1 + post.lag) for x in post.filters]
         counting = isinstance(post, rectifiers.Rectifiers)
         mixed |= counting or bool(needs) or any(path.relays for path in paths)
+        # Built from stock cells, a second time constant would cost every path another step.
+        mixed |= bool(self.graph.hold_latency)
         if not (needs := needs + [path.need for path in paths]):
             return (timing.QUICKEST * self.dt if counting else _DEFAULT_TAU,) * 2
         if not mixed and len(set(needs)) == 2:
@@ -125,10 +127,10 @@ class ProjectionBuilder:
             inhibits = len(set(post.tau_syn)) > 1 and 1 not in _signs(encoders, values)
             taps, lag = timing.taps(path.need, post.tau_syn[inhibits] / self.dt)
             written = sum(sum(timing.stages(x, self.dt)) for x in path.chain)
-            real = lag + 1 + path.relays + post.lag
+            real = lag + 1 + path.late + path.relays + post.lag
             self._report_shape(path, post, post.tau_syn[inhibits], taps, written, real)
             if post in values and not taps[1:]:
-                latency = taps[0][0] - 1 + path.relays + post.lag
+                latency = taps[0][0] - 1 + path.late + path.relays + post.lag
                 loop = corrected(self.graph, post, path.rows, values[post], written, real, latency)
                 values = {**values, post: loop}
         if not path.relays:
@@ -219,6 +221,7 @@ class ProjectionBuilder:
             getattr(x, "format", "") == "csr" for x in factors
         )
         kept = factors if plain and charge.size > _MOST_LISTED else None
+        taps = [(delay + self.graph.latency(pre), factor) for delay, factor in taps]
         self._add(pre, post, (sender, neuron, charge), busy, taps, label, exact, kept)
 
     def _add(

@@ -31,6 +31,8 @@ APPROXIMATIONS = {
     "generated-code": "cells with alpha conductances become their equations, which need no binary",
 }
 
+# The code of what changes since a chip's cells are built from its vendor's stock ones.
+STOCK_CELLS = "stock-cells"
 # The code by which an engine says that it drew random synapses or spikes itself.
 ANOTHER_DRAW = "another-draw"
 # The code by which an importer says that a file's framework seems to read it otherwise.

@@ -7,6 +7,7 @@ from scipy.special import erf
 
 from neurochip.chips.loihi.arithmetic import DECAY_UNIT, INPUT_GAIN
 from neurochip.chips.loihi.neurons import INHIBITORY, LoihiMembrane, truncation, voltage_gain
+from neurochip.chips.loihi.stock_cells import FRACTION_MOST
 from neurochip.compiler.input_bounds import InputBounds
 from neurochip.support.arrays import Array, Values
 
@@ -24,6 +25,8 @@ def choose_gains(bounds: InputBounds, scales: Mapping[str, int]) -> list[tuple[f
     Where they cannot be foreseen they are taken to be brisk, which makes up for less.
     """
     membrane, per_mv = LoihiMembrane.of(bounds.population, bounds.dt), voltage_gain(bounds, scales)
+    # Graded currents may have fewer bits than a compartment's.
+    per_mv = per_mv * 2.0 ** scales.get("fraction", FRACTION_MOST) / INPUT_GAIN
     lost = [truncation(du) * DECAY_UNIT**2 / du / membrane.dv for du in membrane.du]
     if max(np.max(each / per_mv / membrane.gap) for each in lost) < _SLIGHT:
         return [_NONE, _NONE]
@@ -36,7 +39,7 @@ def choose_gains(bounds: InputBounds, scales: Mapping[str, int]) -> list[tuple[f
         (spikes, weight * gain * membrane.charging * per_mv)
         for (spikes, weight), gain in zip(arriving, membrane.gains, strict=True)
     )
-    if scales["compartments"] == 2:
+    if scales["compartments"] == 2 or "fraction" in scales:
         return [_gain(excited, up, membrane.du[0]), _gain(inhibited, down, membrane.du[1])]
     du, relief = membrane.du[scales["receptors"] == INHIBITORY], np.ones(())
     if foreseen and up.any() and down.any():

@@ -64,11 +64,36 @@ def lags(rule: Learning, delay: Array) -> tuple[Array, Array, Array]:
     return pre, post, np.abs(post - pre - delay * (2 * share - 1))
 
 
+def lags_in(pathway: Pathway, delay: Array) -> tuple[Array, Array]:
+    """The first two of `lags`, for a pathway's own delays and as it is wired."""
+    if pathway.registers.get("straight"):
+        return delay - 1, np.zeros_like(delay)
+    return lags(_rule_and_sign(pathway)[0], delay - pathway.added_step)[:2]
+
+
+def _as_wired(pathway: Pathway, dt: float) -> tuple[Learning, tuple[float, float]]:
+    """The rule that keeps the window, where pairs have `moved` and each spike is a `burst`.
+
+    Gains keep its flanks. A pair in one step, which counts so many times on each side, makes up
+    the area that is missing between them.
+    """
+    rule, registers = _rule_and_sign(pathway)[0], pathway.registers
+    if not (registers.get("straight") and isinstance(rule, PairSTDP)):
+        return rule, (0.0, 0.0)
+    offsets = np.arange(registers["burst"] + 1) - registers["moved"]
+    gains, counts = [], []
+    for tau, way in ((float(rule.tau_plus), 1), (float(rule.tau_minus), -1)):
+        gains.append(1 / float(np.exp(-way * offsets * dt / tau).sum()))
+        counts.append((1 / (offsets.size * gains[-1]) - 1) / math.expm1(dt / tau))
+    wired = replace(rule, a_plus=rule.a_plus * gains[0], a_minus=rule.a_minus * gains[1])
+    return wired, (counts[0], counts[1])
+
+
 def stepped_learning(pathway: Pathway, dt: float, target: str) -> Plastic:
-    rule, sign = _rule_and_sign(pathway)
+    sign, (rule, counts) = _rule_and_sign(pathway)[1], _as_wired(pathway, dt)
     units = LearningUnits(sign, _periods(rule, dt)[0])
     bounds = float(rule.w_min), float(rule.w_max)
-    terms = with_coincidences(rule, terms_of(rule, units, dt, bounds), units)
+    terms = with_coincidences(rule, terms_of(rule, units, dt, bounds), units, counts)
     rows = [(t.gates, (t.coefficient, t.offset, t.factors, t.on_tag, 0, 0)) for t in terms]
     ledger, stats = Ledger(pathway, "discretize"), (pathway.without_step or pathway).stats
     delays = np.arange(stats.shortest_delay, stats.longest_delay + 1)
@@ -93,7 +118,8 @@ def stepped_learning(pathway: Pathway, dt: float, target: str) -> Plastic:
 
 
 def quantized_learning(pathway: Pathway, unit: Array, dt: float) -> Plastic:
-    (rule, sign), ledger = _rule_and_sign(pathway), Ledger(pathway)
+    sign, (rule, counts) = _rule_and_sign(pathway)[1], _as_wired(pathway, dt)
+    ledger = Ledger(pathway)
     gain = 2 ** pathway.registers["exponent"]
     fed = pathway.stats.fan_in > 0
     steps = gain * (unit[fed] if fed.any() else unit)
@@ -105,9 +131,10 @@ def quantized_learning(pathway: Pathway, unit: Array, dt: float) -> Plastic:
         return _error(terms_of(rule, units, dt, (low, high))) + fine + 1e-3 * units.period * dt
 
     start = LearningUnits(sign, 0, step, dopamine=1 / pathway.post_scales.get("dopamine", DOPAMINE))
-    units = min(_candidates(rule, start, dt, pathway.registers.get("impulse")), key=cost)
+    units = min(_candidates(rule, start, dt, pathway.registers), key=cost)
     wanted = terms_of(rule, units, dt, (low, high))
-    products = products_of(with_coincidences(rule, [rounded(term) for term in wanted], units))
+    terms = with_coincidences(rule, [rounded(term) for term in wanted], units, counts)
+    products = products_of([*map(rounded, terms)] if any(counts) else terms)
     rows = []
     for item in products:
         term, shifts = item.term, item.shifts
@@ -122,12 +149,14 @@ def quantized_learning(pathway: Pathway, unit: Array, dt: float) -> Plastic:
     limits = {"least": least, "most": most, "tag_most": MANTISSA_MOST}
     constants = {name: value << FRACTION_BITS for name, value in limits.items()}
     seed = _WEIGHT_SEED + 1 + zlib.crc32(pathway.projection.label.encode()) // 4
-    # Each of Lava's generators draws once as it is made.
-    words = [word for own in (seed, seed + 2, _WEIGHT_SEED) for word in generator_words(own, 1)]
+    # Each of Lava's generators draws once as it is made, and in the steps before the first.
+    early = pathway.registers.get("start", 0)
+    draws = {seed: 2 * early, seed + 2: 2 * early, _WEIGHT_SEED: early}
+    words = [word for own, count in draws.items() for word in generator_words(own, 1 + count)]
     engine = LearningRegisters(tuple(products), units, _taus(rule, dt), (least, most), seed)
     return replace(
         plastic,
-        constants={**plastic.constants, **constants, "gain": gain},
+        constants={**plastic.constants, **constants, "gain": gain, "phase": early},
         shared=np.array(words, np.uint64),
         weight_step=gain,
         registers={"engine": engine},
@@ -215,14 +244,14 @@ def _periods(rule: Learning, dt: float) -> list[int]:
 
 
 def _candidates(
-    rule: Learning, units: LearningUnits, dt: float, impulse: int | None
+    rule: Learning, units: LearningUnits, dt: float, registers: Mapping[str, int]
 ) -> Iterator[LearningUnits]:
     rate = float(rule.full_rate) if isinstance(rule, Hebbian | PES) else ASSUMED_RATE
-    impulses = []
-    for tau in _taus(rule, dt)[:2]:
+    impulses, impulse = [], registers.get("impulse")
+    for tau, burst in zip(_taus(rule, dt), (1, 1 + registers.get("burst", 0)), strict=False):
         # Room for a further spike on top of three deviations above the mean.
         mean = rate * tau * dt / 1000
-        most = max(int(TRACE_MOST / (mean + 3 * math.sqrt(mean / 2) + 1)), 1)
+        most = max(int(TRACE_MOST / burst / (mean + 3 * math.sqrt(mean / 2) + 1)), 1)
         impulses.append([impulse] if impulse else list(range(1, most + 1)))
     if isinstance(rule, PES):
         impulses = [[1], impulses[1] if rule.bcm else [1]]
@@ -251,7 +280,7 @@ def _plastic(
     """`rows` are the gates and the table's entry of each term."""
     rule, stats = _rule_and_sign(pathway)[0], pathway.stats
     delays = np.arange(stats.shortest_delay, stats.longest_delay + 1)
-    pairs = np.column_stack(lags(rule, delays - pathway.added_step)[:2])
+    pairs = np.column_stack(lags_in(pathway, delays))
     pairs, lane = np.unique(pairs, axis=0, return_inverse=True)
     synapses: dict[str, Any] = {}
     lagging = pairs[0, 0] or pairs[0, 1] >= learning_engine.PLAIN_MEMORY
@@ -270,7 +299,8 @@ def _plastic(
         "lanes": len(pairs),
         "pre_lag": np.resize(pairs[:, 0], LANES),
         "post_lag": np.resize(pairs[:, 1], LANES),
-        "post_lags": np.uint64(sum(1 << lag for lag in set(pairs[:, 1].tolist()))),
+        "burst": (burst := (1 << pathway.registers.get("burst", 0) + 1) - 2),
+        "post_lags": np.uint64(sum(1 << lag for lag in set(pairs[:, 1].tolist())) | burst),
         "post_gated": any(gates & learning_engine.POST for gates, _ in rows),
         "starts": np.cumsum([0, *map(len, tables)]),
     }

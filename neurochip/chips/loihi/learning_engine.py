@@ -120,9 +120,13 @@ def learning_rule(integer: bool, full: bool) -> SynapseKernel:
             synapse.tag = stored(new_tag, -constant.tag_most, constant.tag_most, draw)
 
     @scalar
+    def heard_at(link: Link, post: Any, lag: Int) -> Int:
+        return post.fired >> uint64(lag) & uint64(link.constant.burst | 1)
+
+    @scalar
     def post_gate(link: Link, synapse: Any) -> Int:
         lag = link.constant.post_lag[synapse.lane if full else 0]
-        return POST if link.posts[synapse.post].fired >> uint64(lag) & uint64(1) else 0
+        return POST if heard_at(link, link.posts[synapse.post], lag) else 0
 
     @scalar
     def advance_posts(link: Link, draw: float) -> None:
@@ -209,7 +213,8 @@ def learning_rule(integer: bool, full: bool) -> SynapseKernel:
                     pre.trace[lane], count = bumped(pre.trace[lane], constant.pre_impulse), own
             if count:
                 deliver(link, i, count)
-        tick = TICK if constant.period and (link.step + 1) % constant.period == 0 else 0
+        steps = link.step + 1 + constant.phase
+        tick = TICK if constant.period and steps % constant.period == 0 else 0
         heard = constant.post_lags
         for start in range(link.first, link.last, _CHUNK):
             chunk, fired = posts[start : min(start + _CHUNK, link.last)], memory(0)
@@ -219,7 +224,7 @@ def learning_rule(integer: bool, full: bool) -> SynapseKernel:
                 if not posts[j].fired & heard:
                     continue
                 for lane in range(lanes):
-                    if posts[j].fired >> uint64(constant.post_lag[lane]) & uint64(1):
+                    if heard_at(link, posts[j], constant.post_lag[lane]):
                         posts[j].trace[lane] = bumped(posts[j].trace[lane], constant.post_impulse)
                 if constant.post_gated and not tick:
                     settle(link, link.column, link.columns[j], link.columns[j + 1], tick, draw)
@@ -243,7 +248,9 @@ def learning_rule(integer: bool, full: bool) -> SynapseKernel:
     constants = {
         **typed(float, "keep_pre keep_post keep_dopamine pre_impulse post_impulse"),
         **typed(float, "least most tag_most"),
-        **typed(np.int32, "sign gain lanes period post_gated"),
+        **typed(np.int32, "sign gain lanes period phase post_gated"),
+        # A bit for each further step in which a postsynaptic spike is repeated.
+        "burst": np.int32,
         **dict.fromkeys(("pre_lag", "post_lag"), (np.int32, (LANES,))),
         "post_lags": np.uint64,
         # Where the table's terms start, for each set of open gates.

@@ -175,10 +175,16 @@ def tag_span(rule: DopamineSTDP, span: float) -> float:
 
 
 def with_coincidences(
-    rule: Learning, terms: list[RuleTerm], units: LearningUnits
+    rule: Learning, terms: list[RuleTerm], units: LearningUnits, counts: tuple[float, float]
 ) -> list[RuleTerm]:
-    """Traces hold this step's spikes, so further terms take back what a pair in one step adds."""
-    impulses = {POST: units.pre_impulse, PRE: units.post_impulse}
+    """Traces hold this step's spikes, so further terms take back what a pair in one step adds.
+
+    They leave it `counts` times its potentiation and its depression.
+    """
+    impulses = {
+        POST: units.pre_impulse * (1 - counts[0]),
+        PRE: units.post_impulse * (1 - counts[1]),
+    }
     return terms + [
         replace(
             term,

@@ -16,6 +16,15 @@ from neurochip.chips.loihi.learning import LearningRegisters
 from neurochip.chips.loihi.learning_engine import TRACE_MOST, learning_rule
 from neurochip.chips.loihi.learning_terms import LearningUnits, Product, RuleTerm
 from neurochip.chips.loihi.neurons import GivenBias, RoundedBias
+from neurochip.chips.loihi.stock_cells import (
+    CONSTRUCTED,
+    FRACTION_MOST,
+    STOCK,
+    Construction,
+    construction_of,
+)
+from neurochip.chips.loihi.stock_neurons import constructed, construction_for, helpers_of
+from neurochip.chips.loihi.stock_synapses import Ends, between_stock_cells, ends_of
 from neurochip.compiler.circuit import Group, Pathway, Scales, distinct
 from neurochip.compiler.discrete_cells import stepped_discrete
 from neurochip.compiler.input_bounds import InputBounds, once_for_bounds
@@ -26,7 +35,7 @@ from neurochip.compiler.synapse_kernel import Kernel, Plastic
 from neurochip.mapper.graph import Node
 from neurochip.model.cells import ATRLIF, LIF, CurrAlpha, DiscreteLIF, LoihiLIF, SubtractingLIF
 from neurochip.model.dynamics import PES, Learning
-from neurochip.model.parts import Population
+from neurochip.model.parts import Population, Projection
 from neurochip.model.target import Target
 from neurochip.support.arrays import Array, Values
 from neurochip.support.errors import ModelError
@@ -47,6 +56,7 @@ class LoihiQuantizer(Quantizer):
 
     def __init__(self, target: Target) -> None:
         self.target, self.chip = target, LoihiArithmetic.model_validate(target.arithmetic)
+        self.hold_latency = int(bool(target.unbuilt))
         self.projection_settings = {
             "exponent": Setting(scaling.EXPONENTS[0], scaling.EXPONENTS[-1]),
             "bits": Setting(1, scaling.MANTISSA_BITS),
@@ -66,6 +76,7 @@ class LoihiQuantizer(Quantizer):
             "threshold": Setting(1, neurons.THRESHOLD_MOST),
             "compartments": Setting(1, 2),
             "receptors": Setting(0, neurons.EXCITATORY | neurons.INHIBITORY),
+            **({"fraction": Setting(0, FRACTION_MOST)} if self.target.unbuilt else {}),
         }
 
     def stepped(self, population: Population, dt: float) -> Group:
@@ -103,16 +114,21 @@ class LoihiQuantizer(Quantizer):
         if isinstance(bounds.population.cell, LoihiLIF):
             return {}
         own = fixed[bounds.population.label]
+        scales = {}
+        if leaky := not isinstance(bounds.population.cell, ATRLIF | DiscreteLIF):
+            used = _receptors_in_use(bounds) | own.get("receptors", 0) | held.get("receptors", 0)
+            reason = _reason_for_two_compartments(bounds, used)
+            compartments = own.get("compartments", 2 if reason else held.get("compartments", 1))
+            scales = {"compartments": compartments, "receptors": used}
+        made = self._construction(bounds, scales)
         threshold = own.get("threshold") or scaling.choose_threshold(
-            bounds, fixed, self.chip.generation, held.get("threshold")
+            bounds, fixed, self.chip.generation, held.get("threshold"), made
         )
-        if isinstance(bounds.population.cell, ATRLIF | DiscreteLIF):
-            return {"threshold": threshold}
-        receptors = _receptors_in_use(bounds) | own.get("receptors", 0) | held.get("receptors", 0)
-        reason = _reason_for_two_compartments(bounds, receptors)
-        compartments = own.get("compartments", 2 if reason else held.get("compartments", 1))
-        scales = {"threshold": threshold, "compartments": compartments, "receptors": receptors}
-        if held or not compensates(own) or own.keys() >= set(GAINS):
+        scales = {"threshold": threshold, **scales}
+        if made.stages:
+            fraction = scaling.choose_fraction(bounds, fixed, threshold, held.get("fraction"))
+            scales["fraction"] = own.get("fraction", fraction)
+        if held or not (leaky and compensates(own)) or own.keys() >= set(GAINS):
             return scales
         if "threshold" not in own:
             # The scale was chosen for its weights, which a gain would move off their levels.
@@ -120,6 +136,11 @@ class LoihiQuantizer(Quantizer):
             scales["threshold"] = max(int(threshold / (1 + most)), 1)
         gains = (round(gain * MILLION) for gain, _ in choose_gains(bounds, scales))
         return scales | dict(zip(GAINS, gains, strict=True))
+
+    def _construction(self, bounds: InputBounds, scales: Mapping[str, int]) -> Construction:
+        if self.target.unbuilt and isinstance(bounds.population.cell, LIF):
+            return construction_for(bounds, scales["compartments"])
+        return STOCK
 
     def quantized(
         self, population: Population, bounds: InputBounds, scales: Mapping[str, int]
@@ -143,11 +164,13 @@ class LoihiQuantizer(Quantizer):
             return neurons.native(population, generation)
         if isinstance(population.cell, ATRLIF):
             return atrlif.quantized_atrlif(population, bounds, scales)
+        made = self._construction(bounds, scales)
         if isinstance(population.cell, DiscreteLIF):
             group = quantized_discrete(population, bounds, scales, generation)
         else:
             hold = self.chip.longest_hold
             group = neurons.quantized_lif(population, bounds, scales, generation, hold)
+            group = group if made == STOCK else constructed(group, made, bounds, scales)
             if max(scales.get(name, 0) for name in GAINS) > LARGE_GAIN * MILLION:
                 group = replace(group, charges=tuple(x for _, x in choose_gains(bounds, scales)))
         ledger = Ledger(population)
@@ -157,10 +180,12 @@ class LoihiQuantizer(Quantizer):
                     f"It needs two compartments, since {reason}.",
                     "Set the scale 'compartments' to 2.",
                 )
-            count = "three" if len(_profiles([group])) == 3 else "two"
-            message = f"Each neuron takes {count} compartments, since {reason}."
+            message = f"Stock cells with graded spikes keep its currents, since {reason}."
+            if made == STOCK:
+                count = "three" if len(_profiles([group])) == 3 else "two"
+                message = f"Each neuron takes {count} compartments, since {reason}."
             ledger.add("second-compartment", message)
-        _report_room(group, bounds, scales["threshold"], generation, ledger)
+        _report_room(group, scaling.ceilings(bounds, generation, made), scales["threshold"], ledger)
         _report_truncation(group, bounds, scales, ledger)
         return replace(group, findings=(*group.findings, *ledger))
 
@@ -176,11 +201,18 @@ class LoihiQuantizer(Quantizer):
             headline = f"the scales of {pathway.projection} are not valid"
             raise ModelError(headline, cause, "Leave its 'bits' and 'exponent' to the compiler.")
         if step >= 1:
-            return Encoding(step, 2**bits - 1, 0, {**fixed, "exponent": exponent, "bits": bits})
+            registers = {**pathway.registers, **fixed, "exponent": exponent, "bits": bits}
+            return Encoding(step, 2**bits - 1, 0, registers)
         if self.chip.generation == 1:
             # Each synapse is floored, which leaves whole weights at exponent 0.
             return Encoding(step, 2**bits - 1, registers=whole)
         return Encoding(step, 2**bits - 1, -exponent, {"exponent": exponent, "bits": bits})
+
+    def demands_on(self, projection: Projection, groups: Mapping[str, Group]) -> Ends | None:
+        return ends_of(projection, groups) if self.target.unbuilt else None
+
+    def meeting(self, pathway: Pathway, demands: Ends | None, dt: float) -> Pathway:
+        return between_stock_cells(pathway, demands, dt, self.target) if demands else pathway
 
     def stepped_dynamics(self, pathway: Pathway, dt: float) -> Plastic:
         rule = pathway.projection.dynamics
@@ -193,12 +225,16 @@ class LoihiQuantizer(Quantizer):
         return learning.quantized_learning(pathway, unit, dt)
 
     def kernels(self, model: object) -> Iterable[Kernel]:
-        yield from (*RULES.values(), INTEGER)
+        yield from (*RULES.values(), *CONSTRUCTED.values(), INTEGER)
         yield from (learning_rule(True, full) for full in (False, True))
 
     def node(self, versions: list[Group], plain: Node) -> Node:
         if plain.role != "neuron":
             return plain
+        if (made := construction_of(versions[-1])) != STOCK:
+            return replace(
+                plain, compartments=1 + bool(made.stages), helpers=helpers_of(made, versions[-1])
+            )
         profiles = _profiles(versions)
         return replace(
             plain,
@@ -274,10 +310,7 @@ def _has_local_dopamine(bounds: InputBounds) -> bool:
     return False
 
 
-def _report_room(
-    group: Group, bounds: InputBounds, threshold: int, generation: int, ledger: Ledger
-) -> None:
-    limit = scaling.ceilings(bounds, generation)
+def _report_room(group: Group, limit: scaling.Ceilings, threshold: int, ledger: Ledger) -> None:
     if threshold > limit.unwrapped:
         risk = "a volley of all inputs could wrap the current"
     elif threshold > limit.roomy and isinstance(group.population.cell, LIF):
@@ -299,7 +332,7 @@ def _report_truncation(
     for pathway in bounds.pathways:
         if pathway.stats.summed.any():
             summed = pathway.stats.summed / group.weight_units[pathway.receptor]
-            jump = INPUT_GAIN * summed.sum() / pathway.stats.count
+            jump = (1 if "fraction" in scales else INPUT_GAIN) * summed.sum() / pathway.stats.count
             share = float(scaling.truncated_share(jump, du[pathway.receptor].min()))
             shares[pathway.projection.label] = share, jump
     if shares:

@@ -11,7 +11,9 @@ import numpy as np
 
 from neurochip.chips.loihi.arithmetic import DECAY_UNIT, INPUT_GAIN, INPUT_MOST, STATE_MOST
 from neurochip.chips.loihi.atrlif import THETA_MOST
-from neurochip.chips.loihi.neurons import BIAS_MOST, THRESHOLD_MOST, LoihiMembrane
+from neurochip.chips.loihi.neurons import BIAS_MOST, THRESHOLD_MOST, LoihiMembrane, voltage_gain
+from neurochip.chips.loihi.stock_cells import FRACTION_MOST, KICK_UNIT, Construction
+from neurochip.chips.loihi.stock_neurons import kicks
 from neurochip.compiler.circuit import Pathway, Scales
 from neurochip.compiler.input_bounds import ASSUMED_RATE, InputBounds, once_for_bounds
 from neurochip.compiler.losses import NOTABLE_LOSS, TOLERATED_LOSS
@@ -49,19 +51,19 @@ class Ceilings:
     usual: float  # the same, under likely input
 
 
-def weight_step(largest: Values, fixed: Mapping[str, int]) -> Array:
-    """The spacing of a projection's weights, in units of input: a power of two."""
+def weight_step(largest: Values, fixed: Mapping[str, int], finest: float = 1.0) -> Array:
+    """The spacing of a projection's weights, in units of input: a power of two from `finest`."""
     bits = fixed.get("bits", MANTISSA_BITS)
     spare = 2.0 ** (MANTISSA_BITS - bits)
     if "exponent" in fixed:
         return np.full(np.shape(largest), spare * 2.0 ** fixed["exponent"])
-    needed = np.ceil(np.log2(np.maximum(largest, 1) / (2**bits - 0.501)))
+    needed = np.ceil(np.log2(np.maximum(largest, finest) / (2**bits - 0.501)))
     # A step below one unit gains nothing, since the chip floors it.
-    return np.clip(2.0**needed, 1, spare * 2.0 ** EXPONENTS[-1])
+    return np.clip(2.0**needed, finest, spare * 2.0 ** EXPONENTS[-1])
 
 
 @once_for_bounds
-def ceilings(bounds: InputBounds, generation: int) -> Ceilings:
+def ceilings(bounds: InputBounds, generation: int, made: Construction) -> Ceilings:
     # Sizes in mV become mantissas through this factor.
     room = LoihiMembrane.of(bounds.population, bounds.dt).gap / bounds.shares / INPUT_GAIN
     caps: dict[str, list[float]] = defaultdict(list)
@@ -121,6 +123,16 @@ def ceilings(bounds: InputBounds, generation: int) -> Ceilings:
                 gaps = _TRAINED_DEPTH if receptor or isinstance(cell, SubtractingLIF) else 1
                 reach = np.where(cell.spikes, np.minimum(reach, gaps * cell.gap), reach)
                 bound("dips", STATE_MOST, reach)
+        for kind, kicked in zip(("usual", "summed"), kicks(bounds, version), strict=True):
+            if made.held:
+                # A kick comes in whole units, and the threshold may yet be moved.
+                size = 1.05 * membrane.gap + kicked.against + kicked.beside(made)
+                bound(kind, INPUT_GAIN * (INPUT_MOST - KICK_UNIT), size)
+                if kind == "usual":
+                    size = 1.3 * membrane.gap + kicked.against + kicked.excitation
+                    bound("wraps", STATE_MOST - 2 * INPUT_GAIN * KICK_UNIT, size)
+            elif made.stages:
+                bound(kind, INPUT_GAIN * INPUT_MOST, np.maximum(kicked.against, kicked.excitation))
         resting = np.maximum(-low, 0) / leak
         # The last receptor is the inhibitory one.
         depth = resting + steady / leak + volley / np.maximum(leak, du / DECAY_UNIT)
@@ -149,7 +161,11 @@ def truncated_share(jump: Values, du: Values) -> Array:
 
 
 def _errors(
-    pathway: Pathway, membrane: LoihiMembrane, thresholds: Array, fixed: Mapping[str, int]
+    pathway: Pathway,
+    membrane: LoihiMembrane,
+    thresholds: Array,
+    fixed: Mapping[str, int],
+    finest: float,
 ) -> tuple[Array, Array]:
     """For each candidate, the weight that is lost, and a measure of all rounding errors."""
     stats, size = pathway.stats, pathway.stats.summed.size
@@ -160,7 +176,7 @@ def _errors(
     post = stats.sample_post[::every]
     sample = stats.sample_weight[::every] * per_weight[post]
     total = (stats.summed * per_weight).sum() * sample.size / stats.count
-    step = weight_step(thresholds * (stats.largest * per_weight).max(), fixed)
+    step = weight_step(thresholds * (stats.largest * per_weight).max(), fixed, finest)
     levels = (thresholds / step)[:, None]
     most = 2 ** fixed.get("bits", MANTISSA_BITS) - 1
     realised = np.minimum(np.rint(sample * levels), most) / levels
@@ -174,12 +190,16 @@ def _errors(
 
 
 def _coarseness(
-    pathway: Pathway, membrane: LoihiMembrane, thresholds: Array, fixed: Mapping[str, int]
+    pathway: Pathway,
+    membrane: LoihiMembrane,
+    thresholds: Array,
+    fixed: Mapping[str, int],
+    finest: float,
 ) -> Array:
     """For each candidate, a weight step as a share of the range in which weights may learn."""
     per_weight = membrane.gains[pathway.receptor] * membrane.charging / membrane.gap
     largest = thresholds * (pathway.stats.largest * per_weight).max()
-    return weight_step(largest, fixed) / largest
+    return weight_step(largest, fixed, finest) / largest
 
 
 def _finest(population: Population, membrane: LoihiMembrane) -> float:
@@ -192,11 +212,13 @@ def _finest(population: Population, membrane: LoihiMembrane) -> float:
     return float(sizes[sizes > 0].min(initial=np.inf))
 
 
-def choose_threshold(bounds: InputBounds, fixed: Scales, generation: int, held: int | None) -> int:
+def choose_threshold(
+    bounds: InputBounds, fixed: Scales, generation: int, held: int | None, made: Construction
+) -> int:
     if unit := bounds.population.hints.input_unit:
         gap = LoihiMembrane.of(bounds.population, bounds.dt).gap.max()
         return int(np.clip(np.rint(gap / unit), 1, THRESHOLD_MOST))
-    limit = ceilings(bounds, generation)
+    limit, finest = ceilings(bounds, generation, made), 2.0 ** (-FRACTION_MOST * bool(made.stages))
     top = max(min(limit.representable, THRESHOLD_MOST), 1)
     compensated = compensates(fixed[bounds.population.label])
     lowest = min(limit.safe, limit.spare, limit.wider, limit.summed) if compensated else limit.safe
@@ -215,10 +237,12 @@ def choose_threshold(bounds: InputBounds, fixed: Scales, generation: int, held: 
     loss = error = 0.5 / (thresholds * _finest(bounds.population, membrane))
     for pathway in bounds.pathways:
         if pathway.stats.summed.any():
-            own = _errors(pathway, membrane, thresholds, fixed[pathway.projection.label])
+            own = _errors(pathway, membrane, thresholds, fixed[pathway.projection.label], finest)
             loss, error = np.maximum(loss, own[0]), np.maximum(error, own[1])
         if pathway.plastic and pathway.stats.largest.any():
-            coarse = _coarseness(pathway, membrane, thresholds, fixed[pathway.projection.label])
+            coarse = _coarseness(
+                pathway, membrane, thresholds, fixed[pathway.projection.label], finest
+            )
             # So a scale keeps a projection with 30 levels, and is fine with 150.
             loss, error = np.maximum(loss, 3 * coarse), np.maximum(error, 1.5 * coarse)
     keeps = loss <= TOLERATED_LOSS
@@ -262,6 +286,23 @@ def choose_threshold(bounds: InputBounds, fixed: Scales, generation: int, held: 
         if other is not None and error[other] <= max(price, 1.02 * error[chosen]):
             chosen, most = other, min(most, wish)
     return int(thresholds[chosen])
+
+
+def choose_fraction(bounds: InputBounds, fixed: Scales, threshold: int, held: int | None) -> int:
+    """The bits below a unit of input that graded currents have: as many as the weights leave."""
+    if any("exponent" in fixed[pathway.projection.label] for pathway in bounds.pathways):
+        return 0
+    largest = 1e-9
+    for version in bounds.versions:
+        membrane = LoihiMembrane.of(version, bounds.dt)
+        per_na = membrane.charging * voltage_gain(bounds, {"threshold": threshold}) / INPUT_GAIN
+        for pathway in bounds.pathways:
+            jump = pathway.stats.largest * membrane.gains[pathway.receptor] * per_na
+            largest = max(largest, float(jump.max()))
+    room = (255 << EXPONENTS[-1]) / largest
+    if held is not None and 2**held <= room:
+        return held
+    return int(np.clip(np.floor(np.log2(room / _RAISED)), 0, FRACTION_MOST))
 
 
 def _foreseen_ceiling(bounds: InputBounds) -> float:

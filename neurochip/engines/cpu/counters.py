@@ -65,5 +65,7 @@ def report_overflow(label: str, register: str, count: int, place: str) -> Findin
         remedy = "Compile for the whole run, or give the equations wider `ranges`."
         message = message.replace("The ", "An " if register[0] == "i" else "A ", 1)
         return Finding("overflow", "run", subject, message, count, 0.0, remedy, "warning")
+    if register == "hold":
+        message = f"Inhibition broke off a refractory period {count} times, {place}."
     remedy = "Weaken the input, or give the population's scales more room."
     return Finding("overflow", "run", subject, message, count, 0.0, remedy, "warning")

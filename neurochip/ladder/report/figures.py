@@ -34,6 +34,7 @@ _COLOURS = {
     "written": GREY,
     "import": "#4d5a66",
     "float": BLUE,
+    "stock": "#4db3c9",
     "quantized": ORANGE,
 }
 _COLOURS |= dict(zip(APPROXIMATIONS, cycle(("#8a4fb0", "#c2417f"))))

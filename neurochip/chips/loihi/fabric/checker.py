@@ -29,11 +29,12 @@ def check_layout(mapping: Mapping, tables: AxonTables, graph: Graph) -> None:
         require(core.role == "neuron", f"{name} holds no neurons")
         require(core.slots >= longest[core.node] + limits["spare_slots"], f"{name} lacks slots")
         compartments = core.neurons.size * node.compartments
+        helpers = core.neurons.size * node.helpers.cells
         counted = {
-            "compartments": compartments,
-            "accumulators": compartments * core.slots,
-            "input_axons": input_axons,
-            "output_axons": outputs[first[core.node] + core.neurons].sum(),
+            "compartments": compartments + helpers,
+            "accumulators": compartments * core.slots + helpers * limits["least_slots"],
+            "input_axons": input_axons + helpers,
+            "output_axons": outputs[first[core.node] + core.neurons].sum() + helpers,
             "synapse_words": core.use.get("synapse words", (0,))[0],
         }
         for kind, ids in (("profiles", node.profiles), ("thresholds", node.thresholds)):
@@ -102,7 +103,8 @@ def check_synapses(mapping: Mapping, tables: AxonTables, graph: Graph) -> None:
             taken = _kernel_words(mapping, edge, home, *edge.kernel)
         words[edge.label] = np.maximum(words.get(edge.label, 0), taken)
     for own, total in zip(mapping.cores, sum(words.values(), np.zeros(count)), strict=True):
-        require_stated(own, "synapse words", int(total))
+        inner = own.neurons.size * graph.nodes[own.node].helpers.synapses
+        require_stated(own, "synapse words", int(total) + inner)
     limits = mapping.target.limits
     if "input_axons" in limits and learning.size:
         further = limits.get("learning_axons", 1) - 1

@@ -126,10 +126,21 @@ class Pricer:
         words += sum(np.unique(neurons // area).size * each for area, each in self._kernels)
         return self._touched[:senders].copy(), axons, words
 
-    def price(self, neurons: Array, input_axons: int, words: int, output_axons: int) -> Price:
+    def price(
+        self,
+        neurons: Array,
+        input_axons: int,
+        words: int,
+        output_axons: int,
+        *,
+        helped: bool = True,
+    ) -> Price:
+        """Helpers share their neuron's core. Each has an axon in and out, and a word a synapse."""
         limits, node = self.limits, self.node
-        compartments = neurons.size * node.compartments
-        accumulators = compartments * self.slots
+        helpers, synapses = (neurons.size * x * helped for x in node.helpers[:2])
+        accumulators = neurons.size * node.compartments * self.slots + helpers * limits.least_slots
+        compartments, words = neurons.size * node.compartments + helpers, words + synapses
+        input_axons, output_axons = input_axons + helpers, output_axons + helpers
         price = {
             name: Use(used, most)
             for name, used, most in (

@@ -1,6 +1,7 @@
 """Loihi's cores: each takes neurons for as long as the target's price for the set allows."""
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,6 +16,7 @@ from neurochip.mapper.resources import Price, exceeded, unfit_neuron
 from neurochip.model.target import Target
 from neurochip.support.arrays import Array
 from neurochip.support.errors import Refusal
+from neurochip.support.findings import Finding
 
 
 class _Filled(NamedTuple):
@@ -73,7 +75,29 @@ def partition(graph: Graph, target: Target, orders: list[Array]) -> Partition:
         rounds += 1
         margin = 2.0 ** min(max(rounds - 15, -7), 0)
         expected = np.maximum(expected, outputs + (outputs * margin).astype(np.int64))
-    return Partition(parts, [core.senders for own in cores.values() for core in own])
+    findings = tuple(
+        _cost_of_helpers(pricer, cores[k], outputs[first[k] : first[k + 1]])
+        for k, pricer in pricers.items()
+        if pricer.node.helpers.cells
+    )
+    return Partition(parts, [core.senders for own in cores.values() for core in own], findings)
+
+
+def _cost_of_helpers(pricer: Pricer, cores: list[_Filled], outputs: Array) -> Finding:
+    node, filled = pricer.node, 0.0
+    for core in cores:
+        price = pricer.price(
+            core.neurons, core.axons, core.words, int(outputs[core.neurons].sum()), helped=False
+        )
+        shares = [used / most for used, most in price.values()]
+        filled += max(core.neurons.size / (node.most_per_core or math.inf), *shares)
+    message = (
+        f"For {node.helpers.purpose}, each neuron is {node.compartments + node.helpers.cells} "
+        f"stock cells, with {node.helpers.synapses} synapses among them. The population takes "
+        f"{len(cores)} core{'s' * (len(cores) > 1)}, and would take about "
+        f"{min(math.ceil(filled), len(cores))} without those."
+    )
+    return node.finding("helper-cells", message, node.size)
 
 
 def _incoming(graph: Graph, node: int) -> list[Edge]:
