@@ -160,6 +160,12 @@ class Circuit:
     def parts(self) -> list[Any]:
         return [*self.groups.values(), *self.pathways.values(), *self.injections.values()]
 
+    @property
+    def has_signed_sums(self) -> bool:
+        """Whether the input of a receptor can be negative."""
+        graded = any(group.rule and group.rule.graded for group in self.groups.values())
+        return graded or any(x.projection.summed_with for x in self.pathways.values())
+
     @cached_property
     def pathways_onto(self) -> Mapping[str, list[Pathway]]:
         return grouped(self.pathways.values(), lambda x: x.projection.post)

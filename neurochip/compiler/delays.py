@@ -10,9 +10,11 @@ from neurochip.compiler.registry import quantizer_of, target_names
 from neurochip.compiler.targets import load_target
 from neurochip.compiler.weight_stats import WeightStatsBuilder
 from neurochip.dynamics.synapses import INPUT
+from neurochip.model.cells import LoihiLIF
 from neurochip.model.connectivity import Connectivity, Held, Synapses, Transformed
 from neurochip.model.distributions import Distribution
 from neurochip.model.dynamics import Learning
+from neurochip.model.lava_cells import LavaCell
 from neurochip.model.network import Network
 from neurochip.model.parts import Projection
 from neurochip.model.synapse_equations import SynapseEquations
@@ -79,6 +81,7 @@ def stepped_pathway(projection: Projection, network: Network, target: Target, ro
     receptor = [item.name for item in post.cell.inputs].index(projection.receptor)
     dt, reach, sign = network.dt, target.longest_delay, post.cell.inputs[receptor].sign
     written = isinstance(projection.dynamics, SynapseEquations)
+    _check_sum(projection, network)
     # Equations keep their own weights, which the receptor sees only if they send to it.
     unseen = written and INPUT not in network.definition_of(projection).written
 
@@ -123,6 +126,28 @@ def stepped_pathway(projection: Projection, network: Network, target: Target, ro
         return pathway  # Its code is made once the groups at its ends are.
     plastic = quantizer_of(target).stepped_dynamics(pathway, dt)
     return replace(pathway, plastic=plastic, findings=(*pathway.findings, *plastic.findings))
+
+
+def _check_sum(projection: Projection, network: Network) -> None:
+    if not (projection.floored or projection.summed_with):
+        return
+    other = {x.label: x for x in network.projections}.get(projection.summed_with)
+    cause, remedy = "", "Leave `floored` and `summed_with` out."
+    if projection.dynamics or not isinstance(
+        network.population(projection.post).cell, LoihiLIF | LavaCell
+    ):
+        cause = "Only static synapses onto cells that are given by Loihi's integers are floored."
+    elif projection.summed_with and not (
+        other
+        and (other.pre, other.post, other.floored)
+        == (projection.pre, projection.post, projection.floored or -1)
+        and other.receptor
+        == projection.receptor.replace("inhibitory", "excitatory")
+        != projection.receptor
+    ):
+        cause = "It is not the inhibitory half of an excitatory projection with its ends and bits."
+    if cause:
+        raise ModelError(f"{projection} is not valid", cause, remedy, projection.origin)
 
 
 def check_block(block: Synapses, projection: Projection, pre: int, post: int, sign: int) -> None:

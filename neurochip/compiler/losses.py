@@ -7,6 +7,8 @@ import numpy as np
 from neurochip.compiler.circuit import Pathway
 from neurochip.model.cells import LoihiLIF, SubtractingLIF
 from neurochip.model.dynamics import PES, Quantal, Stochastic, TsodyksMarkram
+from neurochip.model.lava_cells import LavaCell
+from neurochip.model.lava_rules import LavaRule
 from neurochip.model.parts import Population, Projection
 from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.model.trained_cells import KINDS as TRAINED_KINDS
@@ -133,6 +135,8 @@ def unsupported(part: Population | Projection, target: str, *, subtracts: bool =
         remedy = f"{offer('fixed-reset')} The target loihi2 has this reset too."
     elif isinstance(kind, LoihiLIF):
         remedy = "It is given by Loihi's registers, so use the target loihi or loihi2."
+    elif isinstance(kind, LavaCell | LavaRule):
+        remedy = "It is given by Lava's integers, so use the target loihi2."
     elif isinstance(kind, PES):
         remedy = "Use the target loihi2 or generic, whose synapses get each cell's error as spikes."
     members = "cells" if isinstance(part, Population) else "synapses"

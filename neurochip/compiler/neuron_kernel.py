@@ -15,6 +15,8 @@ from neurochip.support.findings import Finding
 SPIKE_BITS = 24
 REGISTERS = ("input", "current", "voltage")
 INPUT_OVERFLOW, CURRENT_OVERFLOW, VOLTAGE_OVERFLOW = (1 << SPIKE_BITS + k for k in range(3))
+# With this flag, the low bits are the signed value of one graded spike.
+GRADED = 1 << SPIKE_BITS + len(REGISTERS)
 
 Lanes = Any  # a record whose fields are arrays over a block of neurons: `cell.v[i]`
 Int = Any  # a machine integer, whose width the casts in the code spell out
@@ -35,6 +37,15 @@ def scalar(function: Function) -> Function:
 @scalar
 def flag(condition: Any, bits: int) -> Int:
     return np.int32(bits) if condition else np.int32(0)
+
+
+@scalar
+def graded_spike(value: Int) -> Int:
+    """What an update returns to send this value, if it is not 0. One beyond 24 bits wraps."""
+    half = 1 << SPIKE_BITS - 1
+    bits = np.int32(value & 2 * half - 1)
+    sent = np.int32(bits | flag(bits != 0, GRADED))
+    return np.int32(sent | flag((value < -half) | (value >= half), VOLTAGE_OVERFLOW))
 
 
 @scalar
@@ -98,6 +109,8 @@ class NeuronKernel:
     registers: tuple[str, ...] = REGISTERS
     # Whether the update reads neither `step` nor `shared`, so that a cell at rest stays there.
     timeless: bool = False
+    # Whether it returns a `graded_spike`.
+    graded: bool = False
 
 
 def typed(dtype: Any, names: str) -> dict[str, Any]:

@@ -25,6 +25,8 @@ from neurochip.engines.steppers.starting import cells_under, start_stepper
 from neurochip.model.cells import Poisson, SpikeArray
 from neurochip.model.connectivity import Synapses
 from neurochip.model.footprint import require_room_to_record
+from neurochip.model.lava_cells import takes_current
+from neurochip.model.lava_rules import LavaRule
 from neurochip.model.network import Epoch, Network
 from neurochip.model.parts import Population
 from neurochip.model.rates import Rate
@@ -177,7 +179,7 @@ class Session:
         """
         part = self._population(population)
         if not ((old := self._levels.get(population)) and old.current):
-            if not ("i_offset" in part.cell.parameters or isinstance(part.cell, Rate)):
+            if not (takes_current(part.cell) or isinstance(part.cell, Rate)):
                 raise _wrong_kind("set the current of", part, "neurons that have an i_offset")
             taken = {other.label for other in self._network.parts()}
             label = self._log.currents.get(population) or inputs.current_label(population, taken)
@@ -277,7 +279,8 @@ class Session:
         """
         self._catch_up()
         own = self._cells and self._cells.circuit.pathways.get(population)
-        if own and own.has_equations and isinstance(self._cells, LivePlayer):
+        by_field = own and isinstance(own.projection.dynamics, LavaRule)
+        if own and (own.has_equations or by_field) and isinstance(self._cells, LivePlayer):
             return self._cells.read_synapses(population, variable or "w")
         part, stepper = self._population(population), self._stepper
         recent = self._pieces.recent(stepper, self.step) if stepper.look_back else ()

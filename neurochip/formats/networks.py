@@ -23,6 +23,8 @@ from neurochip.model import (
     distributions,
     dynamics,
     equations,
+    lava_cells,
+    lava_rules,
     network,
     output_functions,
     parameters,
@@ -55,7 +57,7 @@ _LISTED_VALUES = 32
 _STORED = (
     *(adjustments, cells, connectivity, convolution, distributions, dynamics, findings, matrix),
     *(network, output_functions, parameters, pooled, ports, rates, seeded, sources, stimuli),
-    *(equations, synapse_equations, parts, timeline, trained_cells),
+    *(equations, synapse_equations, parts, timeline, trained_cells, lava_cells, lava_rules),
 )
 
 

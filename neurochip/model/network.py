@@ -12,6 +12,7 @@ from neurochip.dynamics.synapses import INPUT, SynapseDefinition
 from neurochip.model.adjustments import Adjustment
 from neurochip.model.cells import Receptor
 from neurochip.model.equations import equations_of
+from neurochip.model.lava_cells import takes_current
 from neurochip.model.parts import Part, Population, Projection
 from neurochip.model.ports import InputPort, OutputPort
 from neurochip.model.rates import Coding, Rate
@@ -176,7 +177,7 @@ class Network:
             if isinstance(part, StepCurrent) and part.amplitudes.shape[1:] not in ((), (fed,)):
                 cause = f"It has rows of {part.amplitudes.shape[1]} amplitudes for {fed} neurons."
                 raise part.invalid(cause, "Give one amplitude, or one for each neuron.")
-            if not ("i_offset" in population.cell.parameters or isinstance(population.cell, Rate)):
+            if not (takes_current(population.cell) or isinstance(population.cell, Rate)):
                 cause = f"The cells of {population} take no current."
                 raise ModelError(f"{part} is not valid", cause, "Inject into neurons.", part.origin)
 

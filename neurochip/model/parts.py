@@ -16,6 +16,8 @@ from neurochip.support.arrays import Array, Values, frozen, indices, is_whole, n
 from neurochip.support.errors import ModelError, unknown, user_line
 from neurochip.support.memory import require_neurons
 
+_MOST_FLOORED = 24
+
 
 @dataclass(frozen=True)
 class Hints:
@@ -169,6 +171,10 @@ class Projection:
             resources as they are. Any other to new synapses starts their dynamics anew.
         record: For `SynapseEquations`, the variables to record, or a table from each to the
             synapses to record it from (None for all). `sample_every` is then for these alone.
+        floored: Onto cells that are given by Loihi's integers, the fraction bits of its weights.
+            The sum that arrives with each delay then loses them, as under an exponent below 0.
+        summed_with: For an inhibitory one, the label of the excitatory projection with which it
+            makes one such sum.
         as_written: The synapses as a script gives them to sPyNNaker, whose scales go by a
             connector's kind. They are not stored.
         origin: The line that errors point to. By default it is the one that made the projection.
@@ -187,6 +193,8 @@ class Projection:
     sample_every: int | None = None
     keeps_traces: bool = False
     record: Values = ()
+    floored: int = 0
+    summed_with: str = ""
     as_written: Connectivity | None = field(default=None, metadata={"stored": False})
     origin: str = field(default_factory=user_line)
 
@@ -198,6 +206,9 @@ class Projection:
             object.__setattr__(self, "synapses", self.synapses.seeded_by(str(self.label)))
 
         object.__setattr__(self, "record", self._recorded_synapses())
+        if not (is_whole(self.floored, 0) and self.floored <= _MOST_FLOORED):
+            cause, remedy = f"Its floored is {self.floored!r}.", f"Give 0 to {_MOST_FLOORED} bits."
+            raise ModelError(f"{self} is not valid", cause, remedy, self.origin)
         every = self.sample_every
         if every is not None and not ((self.learns or self.record) and is_whole(every, 1)):
             remedy = "Give a whole number of steps from 1, for a projection that learns."

@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 
 from neurochip.chips.loihi import learning_engine
-from neurochip.chips.loihi.learning_engine import FRACTION_BITS, LANES, TAG, TICK, TRACE_MOST
+from neurochip.chips.loihi.learning_engine import (
+    FRACTION_BITS,
+    LANES,
+    TAG,
+    TICK,
+    TRACE_MOST,
+    WEIGHT_SEED,
+)
 from neurochip.chips.loihi.learning_terms import (
     LearningUnits,
     Product,
@@ -40,8 +47,6 @@ MANTISSA_MOST = 255
 _TAG_PER_PAIR = 32
 _LEAST_LEVELS = 8
 _PERIODS = [2**k for k in range(10)]
-# Lava rounds all weights with one generator, whose seed is fixed.
-_WEIGHT_SEED = 2
 
 
 @dataclass(frozen=True)
@@ -148,10 +153,10 @@ def quantized_learning(pathway: Pathway, unit: Array, dt: float) -> Plastic:
     least, most = sorted((sign * low, sign * high))
     limits = {"least": least, "most": most, "tag_most": MANTISSA_MOST}
     constants = {name: value << FRACTION_BITS for name, value in limits.items()}
-    seed = _WEIGHT_SEED + 1 + zlib.crc32(pathway.projection.label.encode()) // 4
+    seed = WEIGHT_SEED + 1 + zlib.crc32(pathway.projection.label.encode()) // 4
     # Each of Lava's generators draws once as it is made, and in the steps before the first.
     early = pathway.registers.get("start", 0)
-    draws = {seed: 2 * early, seed + 2: 2 * early, _WEIGHT_SEED: early}
+    draws = {seed: 2 * early, seed + 2: 2 * early, WEIGHT_SEED: early}
     words = [word for own, count in draws.items() for word in generator_words(own, 1 + count)]
     engine = LearningRegisters(tuple(products), units, _taus(rule, dt), (least, most), seed)
     return replace(

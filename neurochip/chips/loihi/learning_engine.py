@@ -26,6 +26,8 @@ SUM_LEAST, SUM_MOST = -(2**15) - 1, 2**15 - 1
 LANES = 64
 # The plain rule remembers fewer steps, so that a neuron takes four bytes.
 PLAIN_MEMORY = 16
+# Lava rounds all weights with one generator, whose seed is fixed.
+WEIGHT_SEED = 2
 _CHUNK = 64
 # Gates: a presynaptic spike, a postsynaptic one, and the end of a period.
 PRE, POST, TICK = 1, 2, 4

@@ -26,13 +26,18 @@ def _high_product(a: Int, b: Int) -> Int:
 
 
 @scalar
-def uniform(words: Array, at: int) -> float:
-    """The next `random()` of the generator whose words start at `at`."""
+def next_bits(words: Array, at: int) -> Int:
+    """The next 64 of the generator whose words start at `at`."""
     high, low = words[at], words[at + 1]
     high = high * _LOW + low * _HIGH + _high_product(low, _LOW) + words[at + 2]
     low = low * _LOW + words[at + 3]
     high += uint64(low < words[at + 3])
     words[at], words[at + 1] = high, low
     folded, turn = high ^ low, high >> uint64(58)
-    bits = folded >> turn | folded << (uint64(64) - turn & uint64(63))
-    return (bits >> uint64(11)) * 2.0**-53
+    return folded >> turn | folded << (uint64(64) - turn & uint64(63))
+
+
+@scalar
+def uniform(words: Array, at: int) -> float:
+    """Its next `random()`."""
+    return (next_bits(words, at) >> uint64(11)) * 2.0**-53

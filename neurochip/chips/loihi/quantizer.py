@@ -7,11 +7,12 @@ from typing import Literal
 import numpy as np
 from pydantic import PositiveInt
 
-from neurochip.chips.loihi import atrlif, learning, neurons, scaling
+from neurochip.chips.loihi import atrlif, lava_cells, learning, neurons, scaling
 from neurochip.chips.loihi.arithmetic import INPUT_GAIN, RULES, STATE_MOST
 from neurochip.chips.loihi.atrlif import INTEGER
 from neurochip.chips.loihi.discrete import quantized_discrete
 from neurochip.chips.loihi.gains import LARGE_GAIN, choose_gains
+from neurochip.chips.loihi.lava_learning import lava_kernel, lava_learning
 from neurochip.chips.loihi.learning import LearningRegisters
 from neurochip.chips.loihi.learning_engine import TRACE_MOST, learning_rule
 from neurochip.chips.loihi.learning_terms import LearningUnits, Product, RuleTerm
@@ -35,6 +36,8 @@ from neurochip.compiler.synapse_kernel import Kernel, Plastic
 from neurochip.mapper.graph import Node
 from neurochip.model.cells import ATRLIF, LIF, CurrAlpha, DiscreteLIF, LoihiLIF, SubtractingLIF
 from neurochip.model.dynamics import PES, Learning
+from neurochip.model.lava_cells import LavaCell
+from neurochip.model.lava_rules import LavaRule
 from neurochip.model.parts import Population, Projection
 from neurochip.model.target import Target
 from neurochip.support.arrays import Array, Values
@@ -82,6 +85,8 @@ class LoihiQuantizer(Quantizer):
     def stepped(self, population: Population, dt: float) -> Group:
         if isinstance(population.cell, LoihiLIF):
             return neurons.native(population, None)
+        if isinstance(population.cell, LavaCell) and self.chip.generation == 2:
+            return lava_cells.lava_group(population, integer=False)
         if isinstance(population.cell, ATRLIF) and self.chip.generation == 2:
             return atrlif.stepped_atrlif(population)
         if type(population.cell) in (DiscreteLIF, SubtractingLIF)[: self.chip.generation]:
@@ -111,7 +116,7 @@ class LoihiQuantizer(Quantizer):
     def _membrane_scales(
         self, bounds: InputBounds, fixed: Scales, held: Mapping[str, int]
     ) -> dict[str, int]:
-        if isinstance(bounds.population.cell, LoihiLIF):
+        if isinstance(bounds.population.cell, LoihiLIF | LavaCell):
             return {}
         own = fixed[bounds.population.label]
         scales = {}
@@ -162,6 +167,8 @@ class LoihiQuantizer(Quantizer):
         generation = self.chip.generation
         if isinstance(population.cell, LoihiLIF):
             return neurons.native(population, generation)
+        if isinstance(population.cell, LavaCell):
+            return lava_cells.lava_group(population, integer=True)
         if isinstance(population.cell, ATRLIF):
             return atrlif.quantized_atrlif(population, bounds, scales)
         made = self._construction(bounds, scales)
@@ -194,6 +201,14 @@ class LoihiQuantizer(Quantizer):
         whole = {"exponent": 0, "bits": scaling.MANTISSA_BITS}
         if pathway.modulates:
             return Encoding(1, TRACE_MOST, registers=whole)
+        if isinstance(rule := pathway.projection.dynamics, LavaRule):
+            exponent = int(rule.exponent)
+            return Encoding(
+                2**exponent, 256, registers={**pathway.registers, **whole, "exponent": exponent}
+            )
+        if floored := pathway.projection.floored:
+            # Among weights of both signs, Lava's mantissas reach -256.
+            return Encoding(0.5**floored, 256, floored, {**whole, "exponent": -floored})
         step = float(scaling.weight_step((pathway.stats.largest / unit).max(), fixed))
         exponent = round(np.log2(step)) - (scaling.MANTISSA_BITS - bits)
         if pathway.plastic and (exponent < 0 or bits < scaling.MANTISSA_BITS):
@@ -208,6 +223,13 @@ class LoihiQuantizer(Quantizer):
             return Encoding(step, 2**bits - 1, registers=whole)
         return Encoding(step, 2**bits - 1, -exponent, {"exponent": exponent, "bits": bits})
 
+    def check_learning_onto(self, projection: Projection, post: Population) -> None:
+        given = isinstance(post.cell, LoihiLIF | LavaCell)
+        if isinstance(projection.dynamics, LavaRule) and not given:
+            cause = f"Its rule counts in the chip's integers, and {post} does not."
+            remedy = "Use LoihiLIF cells, or a rule such as PairSTDP."
+            raise ModelError(f"{projection} is not valid", cause, remedy, projection.origin)
+
     def demands_on(self, projection: Projection, groups: Mapping[str, Group]) -> Ends | None:
         return ends_of(projection, groups) if self.target.unbuilt else None
 
@@ -216,20 +238,25 @@ class LoihiQuantizer(Quantizer):
 
     def stepped_dynamics(self, pathway: Pathway, dt: float) -> Plastic:
         rule = pathway.projection.dynamics
+        if isinstance(rule, LavaRule) and self.chip.generation == 2:
+            return lava_learning(pathway)
         too_new = isinstance(rule, PES) and self.chip.generation == 1
         if too_new or not isinstance(rule, learning.RULES):
             raise unsupported(pathway.projection, self.target.name)
         return learning.stepped_learning(pathway, dt, self.target.name)
 
     def quantized_dynamics(self, pathway: Pathway, unit: Array, dt: float) -> Plastic:
+        if isinstance(pathway.projection.dynamics, LavaRule):
+            return lava_learning(pathway)
         return learning.quantized_learning(pathway, unit, dt)
 
     def kernels(self, model: object) -> Iterable[Kernel]:
-        yield from (*RULES.values(), *CONSTRUCTED.values(), INTEGER)
+        yield from (*RULES.values(), *CONSTRUCTED.values(), INTEGER, *lava_cells.INTEGERS.values())
+        yield lava_kernel()
         yield from (learning_rule(True, full) for full in (False, True))
 
     def node(self, versions: list[Group], plain: Node) -> Node:
-        if plain.role != "neuron":
+        if plain.role != "neuron" or isinstance(versions[0].population.cell, LavaCell):
             return plain
         if (made := construction_of(versions[-1])) != STOCK:
             return replace(

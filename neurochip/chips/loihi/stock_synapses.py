@@ -11,6 +11,7 @@ from neurochip.compiler.adjustments import delayed, with_delays_from
 from neurochip.compiler.circuit import Group, Pathway
 from neurochip.compiler.losses import Ledger
 from neurochip.model.dynamics import Hebbian, Learning, PairSTDP
+from neurochip.model.lava_rules import LavaRule
 from neurochip.model.parts import Projection
 from neurochip.model.target import Target
 from neurochip.support.findings import STOCK_CELLS, Finding, Severity
@@ -64,6 +65,8 @@ def shift_of(groups: Mapping[str, Group]) -> int:
 def between_stock_cells(pathway: Pathway, ends: Ends, dt: float, target: Target) -> Pathway:
     """The same object, if they ask nothing of it."""
     if not pathway.stats.count or pathway.modulates:
+        return pathway
+    if isinstance(pathway.projection.dynamics, LavaRule):
         return pathway
     if pathway.plastic:
         return _learning(pathway, ends, dt, target)

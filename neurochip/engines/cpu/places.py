@@ -8,7 +8,14 @@ import numpy as np
 
 from neurochip.compiler.circuit import Circuit, Pathway
 from neurochip.engines.cpu.kernels.folding import SQUARE
-from neurochip.engines.cpu.kernels.records import FOLD, LANES, PLACE, TILE, UNGUARDED_FAN_IN
+from neurochip.engines.cpu.kernels.records import (
+    FOLD,
+    LANES,
+    PLACE,
+    SUBTRACTS,
+    TILE,
+    UNGUARDED_FAN_IN,
+)
 from neurochip.engines.cpu.layout import Layout, padded
 from neurochip.model.connectors.convolution import Convolution
 from neurochip.support.arrays import Array
@@ -26,7 +33,8 @@ class Places:
         self.bases: dict[Pathway, Array] = {}
         self.positions: dict[Pathway, Array] = {}
         owner = np.searchsorted(layout.bounds, np.arange(0, layout.neurons, LANES), "right") - 1
-        owners, folds = [owner] * layout.receptors, []
+        owners = [owner] * layout.receptors
+        folds: list[tuple[int, ...]] = []
         fan_in = np.zeros(layout.neurons, np.int64)
         for pathway in circuit.pathways.values():
             fan_in[layout.span(circuit.groups[pathway.projection.post])] += pathway.stats.fan_in
@@ -34,7 +42,12 @@ class Places:
         self.packs = packs and not self.guarded
         pairs = [(0, layout.neurons, layout.neurons)] * (layout.receptors > 1)
         single: dict[tuple[str, str, int, int], int] = {}
-        for pathway in circuit.pathways.values():
+        # By projection, the accumulators of each delay that another one's are subtracted from.
+        shared: dict[tuple[str, int], int] = {}
+        others = {x.projection.summed_with: x for x in circuit.pathways.values() if x.sum_shift}
+        for pathway in sorted(
+            circuit.pathways.values(), key=lambda x: bool(x.projection.summed_with)
+        ):
             group, stats = circuit.groups[pathway.projection.post], pathway.stats
             first, size = layout.span(group).start, padded(group.population.size)
             target = pathway.receptor * layout.neurons + first
@@ -47,10 +60,20 @@ class Places:
             self.bases[pathway] = np.full(stats.longest_delay + 1, target, np.int64)
             # Such sums are floored apart, one for each delay, before they join the rest.
             apart = pathway.sum_shift or width
-            for delay in range(stats.shortest_delay, stats.longest_delay + 1) if apart else ():
+            delays = {*range(stats.shortest_delay, stats.longest_delay + 1)} if apart else set()
+            if minus := others.get(pathway.projection.label):
+                delays.update(range(minus.stats.shortest_delay, minus.stats.longest_delay + 1))
+            for delay in sorted(delays):
                 rounds_up = group.population.cell.inputs[pathway.receptor].sign < 0
-                self.bases[pathway][delay] = self.count
-                folds.append((self.count, target, first, span, pathway.sum_shift, rounds_up, width))
+                self.bases[pathway][delay : delay + 1] = shared[pathway.projection.label, delay] = (
+                    self.count
+                )
+                if (joined := shared.get((pathway.projection.summed_with, delay))) is not None:
+                    folds.insert(0, (self.count, joined, first, span, SUBTRACTS, 0, 0))
+                else:
+                    folds.append(
+                        (self.count, target, first, span, pathway.sum_shift, rounds_up, width)
+                    )
                 owners.append(np.resize(owner[first // LANES :], size // LANES))
                 if (
                     key := (pathway.projection.pre, pathway.projection.post, delay, size)
@@ -89,7 +112,7 @@ class Places:
 def _channels_of(pathway: Pathway) -> int:
     """Those of a convolution that has enough to fill strips, or else 0."""
     written = pathway.projection.synapses
-    if pathway.plastic or not isinstance(written, Convolution):
+    if pathway.plastic or pathway.projection.floored or not isinstance(written, Convolution):
         return 0
     whole = math.prod(written.output_shape) == pathway.stats.fan_in.size
     return len(written.kernel) if whole and len(written.kernel) >= SQUARE * written.groups else 0

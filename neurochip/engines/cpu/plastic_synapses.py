@@ -124,6 +124,13 @@ class PlasticSynapses:
         members = np.arange(raw.size, dtype=np.int32)
         return Trace(members, np.array([step]), raw[None], sign * units, np.zeros(1), dt)
 
+    def field(self, name: str) -> Array:
+        """One of the rule's own, named as "synapse.NAME", "pre.NAME" or "post.NAME"."""
+        side, _, field = name.partition(".")
+        if side == "synapse":
+            return world().summed(self.in_stream_order(self.synapses[field]))
+        return (self.pres[self.owner] if side == "pre" else self.posts)[field].copy()
+
     def carry_over(self, old: "PlasticSynapses", exactly: bool) -> None:
         """Go on from the same synapses' traces, and from what they learned unless it is set."""
         if self.pathway.projection.synapses is old.pathway.projection.synapses:

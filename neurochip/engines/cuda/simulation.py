@@ -136,6 +136,9 @@ class DeviceSimulation(Simulation):
                 what = "have equations" if pathway.has_equations else "change as it runs"
                 cause = f"Its synapses {what}, and the engine has only static ones."
                 raise Refusal(f"the engine cuda cannot run the projection {label!r}", cause, remedy)
+        if circuit.has_signed_sums:
+            cause = "It has graded spikes, or weights of both signs in one floored sum."
+            raise Refusal("the engine cuda cannot run this network", cause, remedy)
         if world().size > 1:
             cause = "It runs a network on one GPU."
             raise Refusal("the engine cuda cannot run on several MPI ranks", cause, remedy)

@@ -87,7 +87,8 @@ class Player(Stepper):
 
     def read_synapses(self, label: str, variable: str) -> Array:
         link = self.simulation.links[label]
-        assert isinstance(link, EquationSynapses)
+        if not isinstance(link, EquationSynapses):
+            return link.field(variable)
         if variable not in link.plastic.units:
             raise unknown(f"variable of {link.pathway.projection}:", variable, link.plastic.units)
         return link.values(variable)

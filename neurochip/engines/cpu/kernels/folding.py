@@ -10,6 +10,7 @@ from numba.extending import intrinsic
 from neurochip.compiler.synapse_kernel import SUMMED_MOST
 from neurochip.engines.cpu.kernels.cache import kernel
 from neurochip.engines.cpu.kernels.intrinsics import address_of
+from neurochip.engines.cpu.kernels.records import SUBTRACTS
 from neurochip.support.arrays import Array
 
 SQUARE = 8
@@ -61,6 +62,11 @@ def _fold_square(_: Any, source: Any, target: Any, strides: Any, rounding: Any) 
 def fold_sums(folds: Array, inputs: Array, first: int, last: int) -> None:
     """Floor them, for neurons `first` to `last`. Only a lone shard has any with `channels`."""
     for fold in folds:
+        if fold.shift == SUBTRACTS:
+            for k in range(max(first - fold.first, 0), min(last - fold.first, fold.size)):
+                inputs[fold.target + k] -= inputs[fold.source + k]
+                inputs[fold.source + k] = 0
+            continue
         offset, area, width = (
             (fold.rounds_up << fold.shift) - fold.rounds_up,
             fold.size,

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from numpy import uint32, uint64
 
-from neurochip.compiler.neuron_kernel import REGISTERS, SPIKE_BITS, scalar
+from neurochip.compiler.neuron_kernel import GRADED, REGISTERS, SPIKE_BITS, scalar
 from neurochip.engines.cpu.kernels.cache import kernel
 from neurochip.engines.cpu.kernels.delivery import deliver, launch
 from neurochip.engines.cpu.kernels.folding import fold_sums
@@ -63,13 +63,14 @@ def _meet(shards: Array, plan: Any, own: int, meeting: int) -> None:
 def _note(memory: LoopArrays, event: Any, logged: int) -> int:
     """Count an event, and log it if it is a recorded spike. Returns the length of the log."""
     neuron, count, overflows = uint32(event.neuron), event.count & _SPIKES, memory.overflows
-    memory.counts[neuron] += count
     if event.count != count:
+        count = 1 if event.count & GRADED else count
         for register in range(_REGISTERS):
             if event.count >> (SPIKE_BITS + register) & 1:
                 if not overflows[neuron, register, 0]:
                     overflows[neuron, register, 1] = event.step
                 overflows[neuron, register, 0] += 1
+    memory.counts[neuron] += count
     if not (count and memory.recorded[neuron]):
         return logged
     memory.log[uint64(logged)] = event
@@ -102,6 +103,8 @@ def _send(memory: LoopArrays, own: int, half: int, start: int, stop: int) -> int
                     logged = _note(memory, event, logged)
                 count = event.count & _SPIKES
                 if count:
+                    if event.count & GRADED and count > _SPIKES >> 1:
+                        count -= _SPIKES + 1
                     row = (
                         event.neuron * (plan.last_shard - plan.first_shard) + own - plan.first_shard
                     )

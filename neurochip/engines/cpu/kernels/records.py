@@ -77,9 +77,11 @@ PLAIN, GUARDED, STRIPS = range(3)
 # Its `twin` is the distance to the same neurons' block for the other receptor, or 0.
 PLACE = _record(np.uint32, "tile start", ("shard", np.int32), ("twin", np.int32))
 # A spike on its way through runs `run` to `end`, of which the first is due at step `due`.
-FLIGHT = _record(np.uint32, "due run end count")
+FLIGHT = _record(np.uint32, "due run end", ("count", np.int32))
 # Accumulators from `source` on are floored by `shift` bits and added to those from `target` on.
 # With `channels`, the sources are `size` places of that many each, and the targets go by channel.
+# With the `shift` SUBTRACTS, they are taken off the targets as they are.
+SUBTRACTS = -1
 FOLD = _record(np.int64, "source target first size shift rounds_up channels")
 # What a thread owns, and what it tells the others. Each takes two cache lines.
 SHARD = _record(
