@@ -136,7 +136,7 @@ class PlasticSynapses:
         if self.pathway.projection.synapses is old.pathway.projection.synapses:
             self.synapses["weight"] = self._converted(old, exactly)
         if self.rule is old.rule:
-            for name in self.rule.synapse.keys() - self.plastic.synapses.keys():
+            for name in self.rule.synapse.keys() - {"weight", *self.plastic.synapses}:
                 self.synapses[name] = old.in_stream_order(old.synapses[name])[self.ids]
             self.pres[:], self.shared[:] = old.pres[old.owner], old.shared[old.owner]
             self.posts[:] = old.posts
