@@ -123,7 +123,8 @@ def ceilings(bounds: InputBounds, generation: int, made: Construction) -> Ceilin
                 gaps = _TRAINED_DEPTH if receptor or isinstance(cell, SubtractingLIF) else 1
                 reach = np.where(cell.spikes, np.minimum(reach, gaps * cell.gap), reach)
                 bound("dips", STATE_MOST, reach)
-        for kind, kicked in zip(("usual", "summed"), kicks(bounds, version), strict=True):
+        built = kicks(bounds, version, made) if made.helpers else ()
+        for kind, kicked in zip(("usual", "summed"), built, strict=False):
             if made.held:
                 # A kick comes in whole units, and the threshold may yet be moved.
                 size = 1.05 * membrane.gap + kicked.against + kicked.beside(made)

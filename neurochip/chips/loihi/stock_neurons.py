@@ -43,7 +43,36 @@ def construction_for(bounds: InputBounds, compartments: int) -> Construction:
     )
 
 
-def kicks(bounds: InputBounds, version: Population) -> list[Kicked]:
+@once_for_bounds
+def _most_drive(bounds: InputBounds) -> Array | None:
+    """In mV for each step. None if a cell may fire without its current and drive raising it."""
+    membranes = [LoihiMembrane.of(version, bounds.dt) for version in bounds.versions]
+    first = membranes[0]
+    above = any(np.any(x > first.v_reset + first.gap) for name, x in bounds.states if name == "v")
+    moved = any(np.any((x.gap != first.gap) | (x.v_reset != first.v_reset)) for x in membranes)
+    if bounds.assigned or above or moved:
+        return None
+    return np.max([x.bias + x.charging * bounds.most_injected for x in membranes], axis=0)
+
+
+def _within_hold(bounds: InputBounds, version: Population, jump: Array, steady: Array) -> Values:
+    """A cell with one current fires only when that outweighs its inhibition so far.
+
+    So a kick has to overcome no more than what changes during the hold.
+    """
+    if (high := _most_drive(bounds)) is None:
+        return np.inf
+    membrane = LoihiMembrane.of(version, bounds.dt)
+    dead = np.maximum(refractory_steps(version.cell.parameters["tau_refrac"], bounds.dt), 1)
+    keep_exc, keep = (1 - du / DECAY_UNIT for du in membrane.du)
+    high = np.where(high > 0, high, high * np.minimum(keep_exc, keep) ** dead)
+    fallen = np.maximum(high - membrane.bias - membrane.charging * bounds.least_injected, 0)
+    # The peaks of several steps add up as noise does.
+    peaks = jump * np.sqrt((1 - keep ** (2 * dead)) / (1 - keep**2))
+    return fallen + peaks + steady * (1 - keep ** (dead - 1))
+
+
+def kicks(bounds: InputBounds, version: Population, made: Construction) -> list[Kicked]:
     """Under likely input, and under a volley."""
     membrane, cell, found = LoihiMembrane.of(version, bounds.dt), version.cell, []
     lowered = np.maximum(-membrane.bias - membrane.charging * bounds.least_injected, 0)
@@ -61,7 +90,10 @@ def kicks(bounds: InputBounds, version: Population) -> list[Kicked]:
             jumps.append(1.1 * peak[k] * gain * membrane.charging)
             steady = bounds.sustained[k] * gain * membrane.charging * (DECAY_UNIT / du - 1)
             currents.append((jumps[k] + steady) * membrane.spreads[k])
-        found.append(Kicked(currents[1] + lowered, jumps[0], currents[0]))
+        against = currents[1] + lowered
+        if not made.stages:
+            against = np.minimum(against, _within_hold(bounds, version, jumps[1], steady))
+        found.append(Kicked(against, jumps[0], currents[0]))
     return found
 
 
@@ -71,7 +103,7 @@ def _kick(made: Construction, bounds: InputBounds, scales: Mapping[str, int]) ->
     threshold, reset = (scales.get(name, 0) / MILLION for name in MOVES)
     least, most = 1.0, np.inf
     for version in bounds.versions:
-        likely, volley = kicks(bounds, version)
+        likely, volley = kicks(bounds, version, made)
         gap = LoihiMembrane.of(version, bounds.dt).gap * max(1 + threshold - reset, 1)
         spare = INPUT_MOST - np.max(likely.beside(made) * per_mv)
         safe = np.max((gap + volley.against) * per_mv) + 2
