@@ -131,8 +131,13 @@ def _candidates(
         for remedy, changed in _with_more_room(comparison, choices):
             yield f"{first}{remedy}", changed.compile
     if any(finding.code == STOCK_CELLS for finding in program.findings):
-        unbuilt = replace(choices, target=load_target(program.target.unbuilt))
-        yield f"{first}--target {unbuilt.target.name}", unbuilt.compile
+        name = program.target.unbuilt
+        if program.target.base:
+            unbuilt = program.target.model_copy(update={"base": name, "unbuilt": ""})
+            remedy = f'base = "{name}" in the chip description'
+        else:
+            unbuilt, remedy = load_target(name), f"--target {name}"
+        yield f"{first}{remedy}", replace(choices, target=unbuilt).compile
     if choices.pool:
         pool = _LARGER_POOL * choices.pool
         yield f"{first}--pool {pool}", replace(choices, pool=pool).compile

@@ -98,6 +98,7 @@ def _described(table: Mapping[str, Any], stem: str) -> Target:
         title=given.title or f"A chip description, based on {base.name}",
         family=core.family,
         base=base.name,
+        unbuilt=core.unbuilt,
         longest_delay=given.longest_delay or base.longest_delay,
         arithmetic=arithmetic,
         limits=limits,
