@@ -63,7 +63,8 @@ def waves(graph: Any, starts: Sequence[int], period: float, seed: int = 0) -> Ne
             Projection("starts", "cells", kicks),
             Projection("cells", "cells", from_graph(graph, WEIGHT, DELAY)),
         ],
-        dt=1.0,
+        # On Loihi 2, a spike leaves a cell with a refractory period a step late.
+        dt=DELAY / 2,
         seed=seed,
         timeline=[Run(len(starts) * period)],
         name="topology",
