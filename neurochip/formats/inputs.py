@@ -230,5 +230,5 @@ class _Reader:
         raise ModelError(headline, f"They have shape {data.shape}.", remedy)
 
     def _samples(self, kind: Any, count: int, make: Any, labels: Values) -> Samples:
-        samples = Samples(kind, self.port.label, count, make)
+        samples = Samples("values" if self.port.graded else kind, self.port.label, count, make)
         return samples if labels is None else samples.labelled(labels)

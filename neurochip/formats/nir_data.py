@@ -87,7 +87,8 @@ def _activity(
 ) -> NodeActivity:
     headline, size = f"the data of the node {name!r} does not fit", int(np.prod(port.shape))
     variable = getattr(port, "variable", "spikes")
-    known = [key for key in _NAMES[variable] if key in observables] or list(observables)
+    known = [key for key in _NAMES.get(variable, (variable,)) if key in observables]
+    known = known or list(observables)
     if len(known) != 1:
         cause = f"It has the observables: {', '.join(observables) or 'none'}."
         raise ModelError(headline, cause, f"Call one of them {variable!r}.")

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -64,12 +63,15 @@ class InputPort:
         inlets: The weights through which a sample of values becomes currents.
         parameter: If it names one, the population holds neurons instead, and values that stay the
             same throughout a sample set that parameter.
+        graded: Whether the population holds neurons that take every sample through the inlets,
+            even one of spikes.
     """
 
     label: str
     shape: tuple[int, ...]
     inlets: tuple[Inlet, ...] = ()
     parameter: str = ""
+    graded: bool = False
 
     @property
     def size(self) -> int:
@@ -82,20 +84,20 @@ class OutputPort:
     """Where a trained network's answers are read.
 
     The answer to the input of step t is the spikes of step t + `latency`, or `scale` times the
-    sample t + `latency` + 1 of v.
+    sample t + `latency` + 1 of a variable.
 
     Attributes:
         label: The population that is read.
         shape: That of one step of an answer.
         latency: The steps by which the answer follows the input.
-        variable: "spikes" or "v".
-        scale: The factor from v to the answer.
+        variable: "spikes", or one of the cell's, such as "v".
+        scale: The factor from that variable to the answer.
     """
 
     label: str
     shape: tuple[int, ...]
     latency: int = 0
-    variable: Literal["spikes", "v"] = "spikes"
+    variable: str = "spikes"
     scale: float = 1.0
 
 

@@ -126,7 +126,7 @@ def sample_parts(
         if isinstance(layer.cell, Equations):
             own = {"parameters": layer.cell.parameters | own}
         return [replace(layer, cell=replace(layer.cell, **own))]
-    if spikes is None:
+    if spikes is None or entry.graded:
         if not entry.inlets:
             raise ModelError(headline, "This input takes no values.", "Give spikes.")
         return [_current(entry, index, rows, network.dt) for index in range(len(entry.inlets))]

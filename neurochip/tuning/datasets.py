@@ -97,7 +97,7 @@ class SampleData:
             threads=self._runner.threads,
             progress=self._runner.counter(task, len(samples)),
         )
-        readouts = {output.label: batch.outputs} if output.variable == "v" else {}
+        readouts = {output.label: batch.outputs} if output.variable != "spikes" else {}
         counts = {k: x.astype(np.int32) for k, x in batch.counts.items() if k not in readouts}
         overflows = sum(item.count for item in batch.findings if item.code == "overflow")
         return SpikeCounts(counts, readouts, overflows)

@@ -69,7 +69,7 @@ def run_batch(
         labels: The index of each sample's class.
         engine: "emulator", "cuda" or "float".
         output: The label of the output, if there are several.
-        readout: How an output of v is read: as its "sum", "max" or "last" value.
+        readout: How an output of a variable is read: as its "sum", "max" or "last" value.
         counts: The populations whose spike counts to keep for each sample.
         spikes: The populations whose spikes to keep.
         threads: By default, one for each processor. It never changes a result.

@@ -29,7 +29,7 @@ class BatchTask:
 
 
 class Answers(NamedTuple):
-    """`output` is spike counts, or v by step. `spikes` has rows of sample, step and neuron."""
+    """`output` is spike counts, or values by step. `spikes` has rows of sample, step and neuron."""
 
     output: Array
     counts: Mapping[str, Array]
@@ -102,7 +102,7 @@ class Repeater:
         )
         log = batch.log[: run_samples(memory, batch, self._simulation.pending.most)]
         return Answers(
-            self._voltages(batch.course) if task.output.variable == "v" else batch.answers,
+            self._voltages(batch.course) if task.output.variable != "spikes" else batch.answers,
             {label: batch.counts[:, self._columns[spans[label]]] for label in task.counted},
             self._logged_spikes(log),
         )
@@ -137,7 +137,10 @@ class Repeater:
 
     def _voltages(self, course: Array) -> Array:
         (probe,) = self._simulation.loop.probes.probes
-        places, readout = self._memory.columns.searchsorted, probe.group.readouts["v"]
+        places, readout = (
+            self._memory.columns.searchsorted,
+            probe.group.readouts[self._task.output.variable],
+        )
         raw = sum(sign * course[..., places(own)] for sign, own in probe.terms)
         return (raw * readout.unit + readout.offset) * self._task.output.scale
 

@@ -61,7 +61,7 @@ def restore(simulation: Simulation, step: int, stored: Mapping[str, Array]) -> N
     pending.inputs[:due] = read("inputs", pending.inputs)[:due].reshape(due)
     pending.arrivals = read("arrivals", pending.arrivals).copy()
     flying = np.frombuffer(stored["flying"], np.int64).reshape(-1, 3)
-    validate_pending(pending, flying, step)
+    validate_pending(pending, flying, step, simulation.circuit.has_signed_sums)
     _launch(simulation, flying)
     fill("counts", counters.counts)
     simulation.settle()

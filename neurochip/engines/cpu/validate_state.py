@@ -16,11 +16,13 @@ from neurochip.engines.cpu.plastic_synapses import PlasticSynapses
 from neurochip.support.arrays import Array, require_within
 
 
-def validate_pending(pending: PendingInput, flying: Array, step: int) -> None:
+def validate_pending(pending: PendingInput, flying: Array, step: int, signed: bool) -> None:
     arrivals, neurons = pending.arrivals, pending.layout.neurons
     sent, sources, counts = flying.T
     require_within("time of a spike", sent, 0, step)
     require_within("source of a spike", sources, 0, neurons - 1)
+    # That of a graded spike is its value.
+    counts = np.abs(counts) if signed else counts
     require_within("number of spikes", counts, 1, (1 << SPIKE_BITS) - 1)
     require_within("order of arrivals", np.diff(arrivals["step"]), 0, np.inf)
     require_within("target of an arrival", arrivals["neuron"], 0, neurons - 1)

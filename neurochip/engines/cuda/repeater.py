@@ -37,10 +37,10 @@ class DeviceRepeater(Repeater):
         sources = {label: own.copy() for label, own in loop.sources.items()}
         posts = loop.posts(loop.listed.since(0), self._pokes_until(steps), sources, 0, steps)
         # A probe reads at the start of a step, so the last sample takes one step more.
-        stop = steps + (task.output.variable == "v")
+        stop = steps + (task.output.variable != "spikes")
         memory, log = self._resident.run(Launch(0, stop, steps, posts, takers, given))
         counts = loop.count(memory)
-        if task.output.variable == "v":
+        if task.output.variable != "spikes":
             course = self._resident.device.get(memory.samples)
             output = self._voltages(course[:, opens + 1 : opens + 1 + length])
         else:

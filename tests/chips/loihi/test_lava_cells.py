@@ -1,11 +1,13 @@
+import signal
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import neurochip as nc
+from neurochip.engines.cpu.interrupts import Interrupted
 
-STEPS, SHAPE, SIZE = 12, (8, 5, 5), 200
+STEPS, SHAPE, SIZE = 24, (8, 5, 5), 200
 KINDS = "matrix", "listed", "convolution", "delays"
 
 
@@ -78,3 +80,13 @@ def test_graded_networks_are_mapped_and_stored(layers, tmp_path):
     stored = nc.load(tmp_path / "a.nchip")
     check(nc.run(stored), expected)
     check(nc.run(stored.network, target="loihi2"), expected)
+
+
+def test_graded_spikes_in_flight_outlast_a_stop(layers, tmp_path, monkeypatch):
+    network, expected = layers
+    monkeypatch.setattr("neurochip.engines.cpu.simulation._SECONDS_PER_CALL", 0)
+    options = {"target": "loihi2", "checkpoint": tmp_path}
+    with pytest.raises(Interrupted) as stop:
+        nc.run(network, progress=lambda _: signal.raise_signal(signal.SIGINT), **options)
+    assert stop.value.recording.duration < STEPS
+    check(nc.run(network, **options), expected)

@@ -110,12 +110,27 @@ def test_the_files_integers_are_kept(test_data):
             assert (cell.du, cell.dv, cell.vth) == (409, 410, 64)
 
 
+def test_sigma_delta_pilotnet_gives_lavas_output(test_data):
+    folder = test_data("lava-dl/pilotnet_sdnn")
+    network, expected = nc.load(folder / "network.net"), np.load(folder / "output.npy")
+    frame = nc.load_inputs(folder / "input.npy", network, encoder="current", duration=9)
+    program = nc.compile(frame.fill(network).with_duration(9), "loihi2", placer="in-order")
+    recording = nc.run(program)
+    assert recording.traffic.delivered > 0
+    assert not recording.overflows
+    assert np.array_equal(recording.trace("dense-9", "out").raw[1:].T, expected)
+
+
 def write(path, *layers, **neuron):
+    """A layer with a `neuron` has those entries too, or no neurons for None."""
     neuron = {"type": "CUBA", "iDecay": 4096, "vDecay": 0, "vThMant": 1} | neuron
     with h5py.File(path, "w") as file:
         for index, layer in enumerate(layers):
-            for name, value in (layer | {f"neuron/{k}": v for k, v in neuron.items()}).items():
-                file[f"layer/{index}/{name}"] = value
+            own = layer.get("neuron", {})
+            own = {} if own is None else {f"neuron/{k}": v for k, v in (neuron | own).items()}
+            for name, value in (layer | own).items():
+                if name != "neuron":
+                    file[f"layer/{index}/{name}"] = value
     return path
 
 
@@ -138,10 +153,69 @@ def test_pooling_pads_its_far_edges_and_delays_are_the_senders(tmp_path):
     assert recording.spikes("dense-3").steps.tolist() == [6]
 
 
+def answers(network, **sample):
+    """By step, as a run gives them. A batch has to give their sum."""
+    (port,), (values,) = network.outputs, sample.values()
+    recording = nc.run(nc.with_sample(network, **sample), target="loihi2")
+    course = recording.trace(port.label, port.variable).raw[port.latency + 1 :]
+    batch = nc.run_batch(network, np.array([values, values]), target="loihi2", threads=1)
+    assert np.array_equal(batch.outputs, [course.sum(axis=0)] * 2)
+    return course.tolist()
+
+
+@pytest.mark.parametrize("spike_exp", [6, 3])
+def test_sigma_delta_layers_send_changes_that_reach_their_threshold(tmp_path, spike_exp):
+    hidden = {"type": "dense", "shape": [2], "weight": [[64], [-64]], "bias": [0, 8]}
+    output = {"type": "dense", "shape": [1], "weight": [[2, 4]], "neuron": {"sigma_output": True}}
+    layers = {"type": "input", "shape": [1]}, hidden, output
+    path = write(tmp_path / "a.net", *layers, type="SDNN", vThMant=3)
+    # The input sends 5, 0, 4 and -9, and the second neuron stops at 0.
+    sums = [2 * 5 + 4 * 3, 2 * 5 + 4 * 3, 2 * 9, 4 * 8]
+    expected = [[x << spike_exp] for x in sums]
+    network, frames = nc.load(path, spike_exp=spike_exp), [[5], [7], [9], [0]]
+    assert answers(network, values=frames) == answers(network, spikes=frames) == expected
+
+
+def test_sigma_delta_layers_take_graded_spikes_without_input_neurons(tmp_path):
+    layers = {"type": "input", "shape": [2], "neuron": None}, DENSE
+    network = nc.load(write(tmp_path / "a.net", *layers, type="SDNN", sigma_output=True))
+    assert answers(network, values=[[-3, 1], [5, 0]]) == [[-6, 2], [4, 2]]
+
+
+@pytest.mark.parametrize(
+    ("neuron", "expected"), [({"vThMant": 2**18 - 1}, [128, 128, 384]), (None, [128, 0, 256])]
+)
+def test_an_affine_layer_gives_its_voltage_or_its_sums(tmp_path, neuron, expected):
+    affine = {"type": "dense", "shape": [1], "weight": [[2]], "neuron": neuron}
+    network = nc.load(write(tmp_path / "a.net", affine))
+    assert answers(network, spikes=[[1], [0], [2]]) == [[x] for x in expected]
+    with pytest.raises(nc.Refusal, match="a layer follows it"):
+        nc.load(write(tmp_path / "b.net", affine, affine))
+
+
+def test_resonators_take_complex_weights(tmp_path):
+    def loaded(kind, threshold):
+        layer = {"type": "dense", "shape": [1], "weight/real": [[4]], "weight/imag": [[-2]]}
+        quarter_turn = {"sinDecay": 4096, "cosDecay": 0}
+        return nc.load(
+            write(tmp_path / "a.net", layer, type=kind, vThMant=threshold, **quarter_turn)
+        )
+
+    kick = np.eye(6, 1)
+    affine = answers(loaded("RF_PHASE", 2**18 - 1), spikes=kick)
+    assert affine == [[-128], [256], [128], [-256], [-128], [256]]
+    for kind, steps in (("RF_PHASE", [2, 6]), ("RF_IZHIKEVICH", [2])):
+        recording = nc.run(nc.with_sample(loaded(kind, 2), spikes=kick), target="loihi2")
+        assert recording.spikes("dense-0").steps.tolist() == steps
+
+
 @pytest.mark.parametrize(
     ("layer", "neuron", "cause"),
     [
-        ({}, {"type": "SDNN"}, "type SDNN"),
+        ({}, {"type": "ADRF_PHASE"}, "type ADRF_PHASE"),
+        ({}, {"type": "SDNN", "activation": "tanh"}, "activation is tanh"),
+        ({"bias": [2, 0]}, {"type": "RF_PHASE"}, "no bias"),
+        ({"type": "input"}, {"type": "RF_PHASE"}, "input layer of resonators"),
         ({}, {"gradedSpike": True}, "graded"),
         ({"type": "convT"}, {}, "'convT' layer"),
         ({"weight": [[0.5, 0], [0, 2]]}, {}, "not whole"),
