@@ -148,7 +148,7 @@ def quantized_learning(pathway: Pathway, unit: Array, dt: float) -> Plastic:
     if isinstance(rule, PES):
         _report_error_rounding(ledger, rule, units)
     else:
-        _report_rounding(ledger, rule, units, dt)
+        _report_rounding(ledger, _rule_and_sign(pathway)[0], units, dt)
     plastic = _plastic(pathway, units, dt, rows, integer=True)
     least, most = sorted((sign * low, sign * high))
     limits = {"least": least, "most": most, "tag_most": MANTISSA_MOST}
