@@ -22,8 +22,17 @@ def onto(post, pre, weight, delay=1.0, label=""):
 @pytest.mark.parametrize("target", TARGETS)
 def test_weak_synapses_beside_a_strong_one_never_vanish_silently(target):
     weak, strong = sources(1000, [10.0], "weak"), sources(1, [50.0], "strong")
-    cell = nc.Population("cell", 1, nc.CurrExp(), record="isyn")
-    network = nc.Network([weak, strong, cell], [onto(cell, weak, 2e-5), onto(cell, strong, 5.0)])
+
+    def network_of(kind):
+        cell = nc.Population("cell", 1, kind, record="isyn")
+        return nc.Network([weak, strong, cell], [onto(cell, weak, 2e-5), onto(cell, strong, 5.0)])
+
+    network = network_of(nc.CurrExp())
+    if target == "loihi2":
+        # A hold of stock cells takes a part of the current's range.
+        with pytest.raises(nc.Refusal, match=r"'weak -> cell' does not fit(.|\n)*became zero"):
+            nc.compile(network, target)
+        network = network_of(nc.CurrExp(tau_refrac=0.0))
     recording = nc.run(network, 40, target=target)
     peak = recording.trace("cell", "isyn").values.max()
     assert peak == pytest.approx(0.1 * (1 - np.exp(-0.2)), rel=0.01)

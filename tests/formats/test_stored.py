@@ -347,9 +347,11 @@ def test_a_stored_recipe_opens_whole(folder):
     ],
 )
 def test_a_recipe_gets_the_delays_of_its_version(tmp_path, header, tuning, steps):
-    model = 'model = "cuba"\ntarget = "loihi2"\n[parameters]\nsize = 40\nsynapses_per_neuron = 8'
+    # Since version 3, the stock cells of loihi2 would lengthen these delays too.
+    model = f'model = "cuba"\ntarget = "{"loihi2" if header else "loihi"}"'
+    sizes = "[parameters]\nsize = 40\nsynapses_per_neuron = 8"
     (path := tmp_path / "recipe.toml").write_text(
-        f'{header}\n{model}\n[tuning."exc -> exc"]\n{tuning}'
+        f'{header}\n{model}\n{sizes}\n[tuning."exc -> exc"]\n{tuning}'
     )
     program = nc.load(path)
     written = program.network.projections[0].synapses.gather().delay / program.network.dt

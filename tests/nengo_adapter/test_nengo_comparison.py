@@ -146,14 +146,16 @@ def test_no_model_differs_from_nengo_and_passes(build):
             continue
         comparison = compare(lambda: build()[0], target, build()[1])
         assert len(comparison.signals) == len(build()[0].all_probes)
-        if build is nengo_models.chaotic_attractor:
-            # So few neurons, for so short a time, differ too much among Nengo's own runs.
-            assert comparison.outcome == "inconclusive"
+        chaotic = build is nengo_models.chaotic_attractor
+        if chaotic and comparison.outcome == "inconclusive":
+            # Nengo's own runs differ so much that the chip's path decides if it can be judged.
             continue
         assert comparison.passed, comparison.verdict
         for ours, theirs in zip(slowly(Simulator, build, target=target), wanted, strict=True):
             if build is nengo_models.limit_cycle:
                 assert turning(ours[500:]) == pytest.approx(turning(theirs[500:]), rel=0.05)
+            elif chaotic:
+                assert np.linalg.norm(ours) == pytest.approx(np.linalg.norm(theirs), rel=0.16)
             else:
                 assert np.linalg.norm(ours - theirs) < 0.16 * np.linalg.norm(theirs)
 

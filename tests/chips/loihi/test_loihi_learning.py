@@ -62,13 +62,18 @@ def test_the_float_window_is_the_analytic_one(rule, delay):
     assert np.allclose(found, analytic(rule, delay), atol=1e-12)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", [*TARGETS, "loihi2-microcode"])
 @pytest.mark.parametrize(("rule", "delay"), CASES)
 def test_the_window_is_right_on_average(target, rule, delay):
     recording = run(window_network(rule, delay, repeats=300), target)
     step = recording.weights("plastic").unit.max()
     assert step < 0.01
-    assert np.abs(change(recording).mean(axis=0) - analytic(rule, delay)).max() < step / 2
+    errors = change(recording).mean(axis=0) - analytic(rule, delay)
+    # Wiring for a board may blur the window's middle, as far as a finding says.
+    reach = [item.size for item in recording.findings if item.code == "stock-cells"]
+    assert reach == [1.0] * (target == "loihi2" and rule is not SOFT)
+    blurred = np.abs(GAPS + delay * (2 * rule.dendritic - 1)) <= max(reach, default=-1)
+    assert max(np.abs(errors[~blurred]).max(), abs(errors[blurred].sum())) < step / 2
 
 
 def test_updates_below_a_weight_step_are_reported_and_kept_on_average():
