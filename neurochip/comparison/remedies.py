@@ -21,6 +21,7 @@ from neurochip.ladder.rungs import FurtherRun
 from neurochip.ladder.running import steps_in
 from neurochip.model.cells import ATRLIF, DiscreteLIF, LoihiLIF
 from neurochip.model.equations import equations_of
+from neurochip.model.lava_cells import LavaCell
 from neurochip.model.network import Network
 from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.model.target import Target
@@ -194,7 +195,8 @@ def _with_more_room(comparison: Comparison, choices: _Choices) -> Iterator[tuple
 def _with_shorter_steps(choices: _Choices, steps: int) -> Iterator[_Choices]:
     network = choices.network
     # A cell in discrete time would be another cell.
-    if any(isinstance(x.cell, ATRLIF | DiscreteLIF | LoihiLIF) for x in network.populations):
+    discrete = ATRLIF | DiscreteLIF | LavaCell | LoihiLIF
+    if any(isinstance(x.cell, discrete) for x in network.populations):
         return
     # So would equations that count in steps.
     models = [equations_of(x.cell) for x in network.populations]

@@ -14,6 +14,7 @@ from neurochip.ladder.observing import steps_of, truncate
 from neurochip.ladder.result import Comparison
 from neurochip.ladder.running import steps_in
 from neurochip.model.cells import SpikeArray
+from neurochip.model.lava_cells import LavaCell
 from neurochip.model.network import Network, Original
 from neurochip.model.originals import SignalOriginal, SpikingOriginal
 from neurochip.model.parts import Population, Projection
@@ -65,6 +66,9 @@ def choose_reference(reference: Reference, network: Network, stepped: Stepped) -
     if named and (other := find(lambda one: one.runs_itself and one.title.lower() == reference)):
         headline = f"cannot compare {network.name} with {other.title}"
         raise ModelError(headline, f"It is no {other.title} model.", "Leave the reference out.")
+    if reference == OWN and any(isinstance(x.cell, LavaCell) for x in network.populations):
+        # Such cells are defined by their steps, and no outside engine has equations for them.
+        reference = None
     engine, run = engine_and_run("brian2" if reference == OWN else reference, network, stepped)
     stored = isinstance(reference, Recording)
     if stepped.network.lowering and (stored or engine == "nest"):

@@ -25,6 +25,7 @@ from neurochip.ladder.result import Comparison
 from neurochip.ladder.running import PreparingOptions, Progress, Runner, is_streamed
 from neurochip.model.adjustments import Adjustment
 from neurochip.model.cells import LoihiLIF
+from neurochip.model.lava_cells import LavaCell
 from neurochip.model.network import Network
 from neurochip.model.recording import Recording
 from neurochip.model.samples import Samples
@@ -290,7 +291,7 @@ def _check(network: Network, options: dict[str, Any], samples: int, trials: int 
     if network.has_rates:
         cause = "Its rate populations are fitted to the chip when they are lowered."
         raise ModelError(headline, cause, "Compile it as it is. A larger pool errs less.")
-    for part in (part for part in network.populations if isinstance(part.cell, LoihiLIF)):
+    for part in (x for x in network.populations if isinstance(x.cell, LoihiLIF | LavaCell)):
         cause = f"The {part} is given in the chip's own integers, which are kept as they are."
         raise ModelError(headline, cause, "Compile it as it is.")
     if any(own.get(VENDOR) for own in expand_scales(options.get("scales")).values()):

@@ -9,6 +9,8 @@ from neurochip.mapper.pace import Pace
 from neurochip.model.board_counters import BoardRun
 from neurochip.model.cells import LoihiLIF, Poisson, SpikeArray
 from neurochip.model.dynamics import DopamineSTDP, Hebbian, PairSTDP
+from neurochip.model.lava_cells import LavaCell
+from neurochip.model.lava_rules import LavaRule
 from neurochip.model.recording import Recording, Traffic
 from neurochip.model.sources import Drawn
 from neurochip.model.target import Feature
@@ -104,6 +106,8 @@ def _features_used(program: Program, recording: Recording) -> list[Feature]:
     rules = {type(item.projection.dynamics) for each in circuits for item in each.pathways.values()}
     used = {
         "network": LoihiLIF in kinds,
+        "lava_cells": any(issubclass(kind, LavaCell) for kind in kinds),
+        "lava_rules": LavaRule in rules,
         "equations": program.network.has_equations,
         "poisson": Poisson in kinds,
         "spike_array": drawn or SpikeArray in kinds,
