@@ -269,8 +269,7 @@ class Simulation:
         remedy = "Use fewer synapses, or more machines with MPI."
         require_memory(needed, "the network", f"Its {count:,} synapses", remedy)
         layout = Layout.of(circuit, self._threads, running)
-        # Strips add up in 16 bits, which values of any size and sign would not fit.
-        packs = self.reads_strips and self._number is np.int32 and not circuit.has_signed_sums
+        packs = self.reads_strips and self._number is np.int32
         wiring = wire(circuit, layout, self._weight, self.carriage, packs)
         return PendingInput(layout, wiring, self._number)
 

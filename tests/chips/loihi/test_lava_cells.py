@@ -45,6 +45,8 @@ def layers():
     rng = np.random.default_rng(0)
     values = rng.integers(-2000, 2000, (STEPS, SIZE)) * (rng.random((STEPS, SIZE)) < 0.4)
     values[3], values[4] = rng.integers(-1, 2, SIZE), -1
+    # Weights times this come near the 24 bits of a spike.
+    values[8], values[8, 7] = 0, -(2**15)
     populations = [nc.Population("source", SIZE, nc.GradedVec(), record=("spikes", "out"))]
     projections, expected = [], {"source": values}
     for kind, floored in ((x, y) for x in KINDS for y in (0, 3)):

@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 from neurochip.compiler.synapse_kernel import SUMMED_MOST
 from neurochip.engines.cpu.kernels.cache import kernel
-from neurochip.engines.cpu.kernels.intrinsics import address_of
+from neurochip.engines.cpu.kernels.intrinsics import address_of, bounded_sum
 from neurochip.engines.cpu.kernels.records import SUBTRACTS
 from neurochip.support.arrays import Array
 
@@ -38,7 +38,7 @@ def _fold_square(_: Any, source: Any, target: Any, strides: Any, rounding: Any) 
             )
 
         def bounded(sums: Any) -> Any:
-            return builder.select(builder.icmp_unsigned("<", sums, most), sums, most)
+            return builder.select(builder.icmp_signed("<", sums, most), sums, most)
 
         rows = [builder.load(place(0, k), align=4) for k in range(SQUARE)]
         for k in range(SQUARE):
@@ -49,9 +49,9 @@ def _fold_square(_: Any, source: Any, target: Any, strides: Any, rounding: Any) 
                 pair = rows[k], rows[k + bit]
                 rows[k], rows[k + bit] = (shuffled(*pair, (x + n for x in lanes)) for n in (0, bit))
         for k, sums in enumerate(rows):
-            floored = builder.lshr(builder.add(bounded(sums), spread(0)), spread(1))
-            total = builder.add(builder.load(place(1, k), align=4), floored)
-            builder.store(bounded(total), place(1, k), align=4)
+            floored = builder.ashr(builder.add(bounded(sums), spread(0)), spread(1))
+            total = bounded_sum(builder, builder.load(place(1, k), align=4), floored, most)
+            builder.store(total, place(1, k), align=4)
         return context.get_dummy_value()
 
     pair = types.UniTuple(types.int64, 2)

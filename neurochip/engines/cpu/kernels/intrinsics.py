@@ -138,3 +138,10 @@ def observe(_: Any, address: Any) -> Any:
         return builder.load_atomic(builder.inttoptr(arguments[0], _WORD.as_pointer()), "acquire", 8)
 
     return types.int64(types.int64), emit
+
+
+def bounded_sum(builder: Any, sums: Any, more: Any, most: Any) -> Any:
+    """Emit a signed addition that stops at `most`, and does not wrap on its way there."""
+    zero = more.type(None)
+    room = builder.sub(most, builder.select(builder.icmp_signed(">", more, zero), more, zero))
+    return builder.add(builder.select(builder.icmp_signed("<", sums, room), sums, room), more)

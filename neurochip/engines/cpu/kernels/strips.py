@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 from numpy import int64, uint64
 
 from neurochip.compiler.neuron_kernel import scalar
-from neurochip.engines.cpu.kernels.intrinsics import address_of, array_at
+from neurochip.engines.cpu.kernels.intrinsics import address_of, array_at, bounded_sum
 from neurochip.support.arrays import Array
 
 STRIP, HEAD_WORDS = 16, 2
@@ -58,6 +58,30 @@ def _add_weights(_: Any, sums: Any, twins: Any, starts: Any, count: Any, offset:
     return types.void(*[types.int64] * 5), emit
 
 
+@intrinsic
+def _add_products(_: Any, sums: Any, twins: Any, weights: Any, count: Any, most: Any) -> Any:
+    """One strip `count` times, by address. Each product has to fit in 32 bits."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide, narrow = (ir.VectorType(ir.IntType(bits), STRIP) for bits in (32, 16))
+
+        def spread(value: Any) -> Any:
+            word = builder.trunc(value, wide.element)
+            first = builder.insert_element(wide(None), word, wide.element(0))
+            return builder.shuffle_vector(first, first, wide(None))
+
+        signed = builder.load(builder.inttoptr(arguments[2], narrow.as_pointer()), align=4)
+        products = builder.mul(builder.sext(signed, wide), spread(arguments[3]))
+        up = builder.select(builder.icmp_signed(">", signed, narrow(None)), products, wide(None))
+        for address, more in zip(arguments, (up, builder.sub(up, products)), strict=False):
+            to = builder.inttoptr(address, wide.as_pointer())
+            total = bounded_sum(builder, builder.load(to, align=4), more, spread(arguments[4]))
+            builder.store(total, to, align=4)
+        return context.get_dummy_value()
+
+    return types.void(*[types.int64] * 5), emit
+
+
 @scalar
 def add_pile(address: int, inputs: Array) -> None:
     pile = array_at(address, 1, PILE)[0]
@@ -88,8 +112,14 @@ def pile_up(address: int, first: int, last: int, twin: int, inputs: Array) -> No
 
 @scalar
 def add_repeatedly(first: int, last: int, twin: int, count: int, inputs: Array, most: Any) -> None:
+    """The `count` of a graded spike is its value, which may be negative."""
+    fits = int64(array_at(first, HEAD_WORDS, np.uint32)[1]) * abs(count) < 2**30
     for strip in range(first + 4 * HEAD_WORDS, last, 4 * STRIP_WORDS):
         at = int64(array_at(strip, 1, np.uint32)[0])
+        if fits:
+            sums = address_of(inputs, at)
+            _add_products(sums, sums + 4 * twin, strip + 4, count, int64(most))
+            continue
         for lane, weight in enumerate(array_at(strip + 4, STRIP, np.int16)):
             to = at + lane + twin * (weight < 0)
             inputs[to] = min(inputs[to] + abs(int64(weight)) * count, most)
