@@ -118,6 +118,9 @@ def _kernel(made: Construction) -> NeuronKernel:
             )
             cell.u_ca[i], total = level, int32(total + int32(constant.way[i] * level))
             direct = int32(constant.first_jump[i] * int32(sent & 1))
+            if held:
+                # A cell without a hold needs it sooner than the axon brings it.
+                direct = int32(direct + int32(constant.own_jump[i] * int32(cell.recent[i] & 1)))
         rounded = int32(int32(total + int32(int32(int32(1) << shift) >> 1)) >> shift)
         return int32(rounded + direct), flag(max(up, down) > STATE_MOST, CURRENT_OVERFLOW)
 
@@ -162,6 +165,7 @@ def _kernel(made: Construction) -> NeuronKernel:
         (graded, "", "fraction"),
         (held, "forced count", "dead kick"),
         (adaptive, "recent", "jump first_jump way"),
+        (adaptive and held, "", "own_jump"),
     ):
         state, constants = state + [own] * wanted, constants + [given] * wanted
     return NeuronKernel(

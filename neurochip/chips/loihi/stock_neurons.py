@@ -147,6 +147,7 @@ def _graded(
         first = given["jump"] * kept**made.held
         jump = np.abs(first) * kept * 2**fraction
         constants |= {"way": way, "first_jump": _whole(first), "jump": _whole(jump)}
+        constants["own_jump"] = given["jump"] * (given["dead"] == 0)
         readouts["i_ca2"] = StateReadout({"u_ca": 1}, -way * unit)
         initial["u_ca"] = -way * start["i_ca2"] / unit
     constants |= {name: (DECAY_UNIT - rate) << 4 for name, rate in decays.items()}
