@@ -52,6 +52,8 @@ class EnsembleCells:
     refractory: Values = 0.0
     voltage: Values = 0.0
     lag: float = 0.0
+    # The steps by which what they carry is late already, for their receivers to make up.
+    behind: int = 0
     unit: float = 16.0
     patterns: Array | None = None
     filters: list[Any] = field(default_factory=list)

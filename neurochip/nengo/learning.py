@@ -132,6 +132,7 @@ class LearningConnection:
         step = kind.learning_rate / self._senders.size * self._pre.tuning.amplitude * scale
 
         output = output_cells(f"learned {self._name}", size, dt)
+        output.cells.behind = graph.hold_latency
         decoders = output.signs.T * (radius / output.slope)
         graph.outlet((rule, "output"), Outlet(graph.add(output.cells), slice(None), decoders))
         reader.deliver(connection, (rule, "output"))

@@ -95,7 +95,7 @@ class Router:
                 # The correction of a loop needs the spikes of its own cells.
                 if sets and post not in some:
                     sets += self._two_sets_pay(own[at], some, encoders[:, rows[at]])
-                late = max(map(self._graph.latency, some), default=0)
+                late = max((self._graph.latency(pre) + pre.behind for pre in some), default=0)
                 need = timing.need_of(chain, self._dt, 1 + late + post.lag, sets)
                 paths.append(ValuePath(rows[at], some, chain, sets, need, own[at], late))
         return paths
