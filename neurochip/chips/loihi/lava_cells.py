@@ -70,9 +70,11 @@ def _vector(cell: Lanes, constant: Lanes, port: Lanes, i: int, step: Int, shared
 
 @scalar
 def _product(cell: Lanes, constant: Lanes, port: Lanes, i: int, step: Int, shared: Array) -> Int:
-    value = int64(_first(cell, port, i)) * _second(port, i) >> constant.exp[i]
-    sent = _send(cell, port, i, int32(value) if abs(value) > constant.vth[i] else int32(0))
-    return int32(sent | flag(value != int32(value), VOLTAGE_OVERFLOW))
+    # Lava's product wraps at 32 bits, before its shift.
+    whole = int64(_first(cell, port, i)) * _second(port, i)
+    value = int32(int32(whole) >> int32(constant.exp[i] & 31))
+    sent = _send(cell, port, i, value if abs(value) > constant.vth[i] else int32(0))
+    return int32(sent | flag(whole != int32(whole), VOLTAGE_OVERFLOW))
 
 
 @scalar
@@ -137,11 +139,13 @@ def _resonator(cell: Lanes, constant: Lanes, port: Lanes, i: int, step: Int, sha
 def _crossing(cell: Lanes, constant: Lanes, port: Lanes, i: int, step: Int, shared: Array) -> Int:
     port.u[i], port.v[i] = cell.u[i], cell.v[i]
     x, y, cos, sin = int64(cell.u[i]), int64(cell.v[i]), constant.lct[i], constant.lst[i]
-    u = int32((x * cos >> 15) - (y * sin >> 15) + _first(cell, port, i))
-    v = int32((y * cos >> 15) + (x * sin >> 15) + _second(port, i))
+    # Lava's products wrap at 32 bits.
+    u = int32((int32(x * cos) >> 15) - (int32(y * sin) >> 15) + _first(cell, port, i))
+    v = int32((int32(y * cos) >> 15) + (int32(x * sin) >> 15) + _second(port, i))
+    wraps = max(abs(x), abs(y)) * max(abs(cos), abs(sin)) >= 2**31
     cell.u[i], cell.v[i] = u, v
     fired = (u > constant.uth[i]) & (v >= 0) & (y < 0)
-    return _send(cell, port, i, u if fired else int32(0))
+    return int32(_send(cell, port, i, u if fired else int32(0)) | flag(wraps, VOLTAGE_OVERFLOW))
 
 
 _UPDATES: dict[type[cells.LavaCell], Callable[..., Int]] = {
