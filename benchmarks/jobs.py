@@ -52,7 +52,15 @@ def interfaces(small: bool) -> list[Job]:
     binding, dimensions = SCRIPTS["nengo_binding"], pick(8, 96)
     network, samples = pick(("dense, 128 hidden", 100), ("convolutional", 10_000))
     batch = f"{SCRIPTS['torch_batch']} {{}} {quote(network)} {samples}"
+    cells, steps = pick((200, 5000), (2000, 50_000))
+    lava, words = SCRIPTS["lava_network"], f"{cells} {steps} SEED"
     rows = [
+        (
+            f"Lava, {cells:,} cells for {steps:,} steps",
+            f"{NEUROCHIP} run {lava} -- {words}",
+            "Lava",
+            f"-m benchmarks.peers.lava_runtime {lava} {words}",
+        ),
         (f"PyNN, {size}", f"{pynn} neurochip.pynn {shape}", "NEST", f"{pynn} pyNN.nest {shape}"),
         (
             f"sPyNNaker, {size}",

@@ -16,8 +16,8 @@ from platformdirs import user_cache_path
 from threadpoolctl import threadpool_limits
 
 from benchmarks.peers import nef_models as models
-from neurochip.chips.loihi.vendor.environment import make_environment
 from neurochip.nengo import Simulator
+from neurochip.support.environments import make_environment
 from neurochip.support.processes import run_child
 from neurochip.zoo.nef.selection import sequence
 

@@ -19,7 +19,7 @@ from xml.etree import ElementTree
 
 from platformdirs import user_cache_path
 
-from neurochip.chips.loihi.vendor.environment import make_environment
+from neurochip.support.environments import make_environment
 
 INSTALLS = [
     ["pytest==7.4.4"],

@@ -172,10 +172,11 @@ def compare_(
     """Compare the chip with your own model, and name the stage that costs most."""
     from neurochip.comparison import compare
     from neurochip.compiler.registry import fabric_of
+    from neurochip.compiler.targets import load_target
     from neurochip.engines.deployment import measure_pace
     from neurochip.formats.recordings import load_recording
     from neurochip.ladder.references import OWN
-    from neurochip.model.originals import SignalOriginal
+    from neurochip.model.originals import SignalOriginal, SpikingOriginal
 
     with progress_bar("Compiling") as progress:
         given = load_recording(recording) if recording else None
@@ -186,13 +187,15 @@ def compare_(
         pace, own = None, reference in (OWN, getattr(source.model, "framework", "").lower())
         # The chip's cells are compared too only for what needs their spikes.
         of_cells = given or attractors or model.input or source.options.get("approximate")
+        # A model that can be judged either way has a page only from its cells.
+        of_cells = of_cells or (output and isinstance(original, SpikingOriginal))
         if isinstance(original, SignalOriginal) and own and not of_cells:
             settings = {"discard": discard, "threads": threads, "progress": progress}
             tuning = getattr(source.model, "tuning", {})
             comparison = original.compare(
                 model.duration, tuning=tuning, **settings, **source.options
             )
-            if fabric_of(comparison.target).find_pace:
+            if fabric_of(load_target(comparison.target)).find_pace:
                 with suppress(NeurochipError):  # a model that needs the host is not deployed
                     pace = measure_pace(model.program(source), threads, progress)
         else:

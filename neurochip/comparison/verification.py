@@ -193,7 +193,7 @@ def verify(
         expected.duration,
         identity(expected, found),
         tuple(findings),
-        _is_active(expected),
+        is_active(expected),
         found.board,
     )
 
@@ -205,7 +205,7 @@ def _unchecked(labels: list[str]) -> list[Finding]:
     return [finding] if labels else []
 
 
-def _is_active(run: Recording) -> bool:
+def is_active(run: Recording) -> bool:
     """Where there are cells, the spikes of their sources do not count."""
     for segment in run.segments:
         traces = [trace for own in segment.traces.values() for trace in own.values()]

@@ -1,0 +1,120 @@
+"""Runs Lava's Python models on the host, in one thread. Each runs until it must wait."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from greenlet import getcurrent, greenlet
+
+from neurochip.frontends.lava_scripts.graph import Node, Reference, Wire
+from neurochip.support.arrays import Array
+from neurochip.support.errors import ModelError
+
+Job = tuple[str, Callable[[], object]]
+
+
+class Channel:
+    """What a wire carries, with the methods that Lava's ports call."""
+
+    def __init__(self, wire: Wire) -> None:
+        self.shape = getattr(wire.source.process, wire.source_port).shape
+        self._dtype, self._order = wire.source.dtype(wire.source_port), wire.order
+        self._straight = wire.is_straight
+        self._waiting: deque[Array] = deque()
+        self.last = np.zeros(wire.order.shape)
+
+    def send(self, data: Array) -> None:
+        sent = np.empty(self.shape, self._dtype)
+        sent[...] = data
+        self.last = sent.reshape(self._order.shape) if self._straight else sent.take(self._order)
+        self._waiting.append(self.last)
+
+    def peek(self) -> Array:
+        waited = False
+        while not self._waiting:
+            waited = _give_way(stuck=waited)
+        return self._waiting[0]
+
+    def recv(self) -> Array:
+        self.peek()
+        return self._waiting.popleft()
+
+    def probe(self) -> bool:
+        if not self._waiting:
+            _give_way(stuck=False)
+        return bool(self._waiting)
+
+    def is_msg_size_static(self) -> bool:
+        return True
+
+
+def _give_way(stuck: bool) -> bool:
+    parent = getcurrent().parent
+    assert parent is not None
+    parent.switch(stuck)
+    return True
+
+
+class ReferencePort:
+    """Reads and writes at once. One that leads nowhere reads zeros, as Lava's does."""
+
+    def __init__(self, zeros: Array, reference: Reference | None, variables: Any) -> None:
+        self._zeros, self._to, self._variables = zeros, reference, variables
+        self.shape = zeros.shape
+
+    def read(self) -> Array:
+        if not self._to:
+            return self._zeros
+        return self._variables.read(self._to.owner, self._to.variable).take(self._to.order)
+
+    def write(self, data: Array) -> None:
+        if self._to:
+            values = np.empty(self._zeros.size, self._zeros.dtype)
+            values[self._to.order] = data
+            self._variables.write(self._to.owner, self._to.variable, values)
+
+    def wait(self) -> None:
+        """Nothing is ever under way."""
+
+
+def give_ports(
+    node: Node, channels: Mapping[Wire, Channel], references: Sequence[Reference], variables: Any
+) -> None:
+    """`variables` has `read` and `write` for those of any node."""
+    process, model = node.process, node.model
+    for port in (*process.in_ports, *process.out_ports):
+        wires = node.into(port.name) or [x for x in node.outputs if x.source_port == port.name]
+        kind = getattr(type(model), port.name)
+        own = kind.cls([channels[wire] for wire in wires], model, port.shape, kind.d_type)
+        setattr(model, port.name, own)
+    for port in process.ref_ports:
+        to = next((x for x in references if x.node is node and x.port == port.name), None)
+        zeros = np.zeros(port.shape, node.dtype(port.name))
+        setattr(model, port.name, ReferencePort(zeros, to, variables))
+
+
+def take_step(nodes: Sequence[Node], others: Iterable[Job]) -> None:
+    """The phases of Lava's protocol. The `others` run in the first, that of the spikes."""
+    for node in nodes:
+        node.model.time_step += 1
+    _together([*((x.label, x.model.run_spk) for x in nodes), *others])
+    if learning := [x for x in nodes if x.model.lrn_guard()]:
+        if any(x.model.pre_guard() for x in learning):
+            _together([(x.label, x.model.run_pre_mgmt) for x in nodes if x.model.pre_guard()])
+        _together([(x.label, x.model.run_lrn) for x in learning])
+    _together([(x.label, x.model.run_post_mgmt) for x in nodes if x.model.post_guard()])
+
+
+def _together(jobs: Iterable[Job]) -> None:
+    waiting, idle = [(label, greenlet(job)) for label, job in jobs], 0
+    while waiting:
+        stuck = [job.switch() is True and not job.dead for _, job in waiting]
+        # A job may have sent something before it came to wait again, so each gets more turns.
+        idle = idle + 1 if all(stuck) else 0
+        waiting = [(label, job) for label, job in waiting if not job.dead]
+        if idle > 1:
+            names = ", ".join(repr(label) for label, _ in waiting)
+            cause = "Each waits for input that nothing sends in this step, so Lava would hang."
+            remedy = "Put a Dense into each loop, and let each process send in every step."
+            raise ModelError(f"the processes {names} cannot go on", cause, remedy)

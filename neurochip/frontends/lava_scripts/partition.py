@@ -1,0 +1,113 @@
+"""Decides which of a script's processes are on the chip, and why each other one is on the host."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from neurochip.frontends.lava_scripts import synapses
+from neurochip.frontends.lava_scripts.cells import NEURONS, cell_of, is_float, is_graded
+from neurochip.frontends.lava_scripts.diversion import lava
+from neurochip.frontends.lava_scripts.graph import Node
+from neurochip.frontends.lava_scripts.synapses import CONNECTIONS, LEARNERS
+
+_LONGEST_DELAY = 62
+_IS_CONNECTION = re.compile("Dense|Sparse|Conv")
+
+
+def hosted(nodes: Sequence[Node]) -> dict[Node, str]:
+    """The nodes of the host, each with its reason."""
+    host = {node: reason for node in nodes if (reason := _by_itself(node))}
+    while True:
+        late = _late(nodes, host)
+        # Connections go first: one on the host sends at once, which can keep a neuron on the chip.
+        for kinds, reason_of in ((CONNECTIONS, _of_connection), (NEURONS, _of_neuron)):
+            left = [x for x in nodes if x.stock in kinds and x not in host]
+            if found := {x: reason for x in left if (reason := reason_of(x, host, late))}:
+                host |= found
+                break
+        else:
+            return host
+
+
+def _by_itself(node: Node) -> str:
+    if node.stock in NEURONS:
+        if is_float(node) and "u" in node.watched:
+            return "A reference port leads to its current, which a core keeps in other units."
+        if is_graded(cell := cell_of(node)) and "v" not in cell.variables and "v" in node.watched:
+            return "A reference port leads to its v, which a core does not keep."
+        fault = cell.fault(node.size("s_out"))
+        return fault[0] if fault else ""
+    if node.stock not in CONNECTIONS:
+        return "No core runs its model." if node.stock else "It is written in Python."
+    if absent := node.watched & set(synapses.ABSENT):
+        return f"A reference port leads to its {min(absent)}, which a core does not keep."
+    if is_float(node) and synapses.takes_grades(node):
+        return "It takes graded spikes in floating point."
+    if "Delay" in node.stock and node.model.delays.max() > _LONGEST_DELAY:
+        return f"It has delays above {_LONGEST_DELAY}."
+    return _of_rule(node) if node.stock in LEARNERS else ""
+
+
+def _of_rule(node: Node) -> str:
+    model = node.model
+    if not isinstance(
+        model._learning_rule, lava("magma.core.learning.learning_rule").Loihi2FLearningRule
+    ):
+        return "Its rule has a third factor."
+    if synapses.takes_grades(node) or model.num_weight_bits != 8:
+        return "It learns from graded spikes, or with weights of fewer than 8 bits."
+    fault = synapses.rule_of(node).fault(np.size(synapses.synapses_of(node).pre))
+    return fault[0] if fault else ""
+
+
+def _late(nodes: Sequence[Node], host: Collection[Node]) -> set[Node]:
+    """Those that may need the chip's step before they send. A connection sends first."""
+    late, news = set[Node](), [node for node in nodes if node not in host]
+    while news:
+        reached = {wire.target for node in news for wire in node.outputs} - late
+        news = [x for x in reached if x in host and not _IS_CONNECTION.search(x.stock)]
+        late.update(news)
+    return late
+
+
+def _of_connection(node: Node, host: Collection[Node], late: Collection[Node]) -> str:
+    sources = [wire.source for wire in node.into("s_in")]
+    targets = [wire.target for wire in node.outputs]
+    if any(source in late for source in sources):
+        return "Its input comes from the host, after the chip's step."
+    if not sources or (len(sources) > 1 and any(x not in host for x in sources)):
+        return "It has no source, or several that share its port."
+    if (source := sources[0]) not in host:
+        if source.stock not in NEURONS:
+            return "Its source is another connection."
+        if is_graded(cell_of(source)) and not synapses.takes_grades(node):
+            return "It takes graded spikes as plain ones."
+    if node.stock in LEARNERS:
+        wires = (*node.into("s_in_bap"), *node.outputs)
+        ends = {wire.target if wire.source is node else wire.source for wire in wires}
+        plain = all(wire.is_straight for wire in wires) and len(node.outputs) <= 1
+        if not (plain and len(ends) == 1 and all(_is_binary(x, host) for x in ends)):
+            return "It learns from other spikes than those of its target on the chip."
+    elif not targets:
+        return "It has no target."
+    for target in targets:
+        on_chip = target not in host and target.stock in NEURONS
+        if is_float(target) != is_float(node) if on_chip else is_float(node):
+            return "It gives its sums in floating point to a process that is not on the chip."
+        if target not in host and not on_chip:
+            return "Its target is another connection."
+    return ""
+
+
+def _is_binary(node: Node, host: Collection[Node]) -> bool:
+    return node not in host and node.stock in ("PyLifModelBitAcc", "PyLifResetModelBitAcc")
+
+
+def _of_neuron(node: Node, host: Collection[Node], late: Collection[Node]) -> str:
+    for wire in node.inputs:
+        if wire.source in late or (wire.source not in host and wire.source.stock in NEURONS):
+            return "It needs spikes of the same step, which pass no connection."
+        if wire.source in host and wire.port != NEURONS[node.stock].ports[0]:
+            return f"The host sends straight to its port {wire.port}."
+    return ""

@@ -1,0 +1,81 @@
+"""Runs a Lava script with the chip in the place of Lava's runtime."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from neurochip.compiler.program import Program
+from neurochip.frontends.lava_scripts.cells import is_float
+from neurochip.frontends.lava_scripts.diversion import diverted
+from neurochip.frontends.lava_scripts.original import FixedOriginal, LavaOriginal
+from neurochip.frontends.lava_scripts.runtime import PASSIVE, Runtime
+from neurochip.importing.scripts.runner import Captured, Script, execute, without_empty
+from neurochip.model.network import Network
+from neurochip.model.recording import Recording
+from neurochip.model.timeline import Run
+from neurochip.support.errors import ModelError
+from neurochip.support.findings import Finding
+
+_OWN = {"target": "loihi2"}
+
+
+@dataclass(frozen=True)
+class _Ended:
+    script: Script
+    runtime: Runtime
+    position: int
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(
+            Finding("host-computed", "import", f"process {x.label!r}", f"It is on the host. {why}")
+            for x, why in self.runtime.hosted.items()
+            if x.stock not in PASSIVE
+        )
+
+    def results(self) -> tuple[Recording, Program | None]:
+        if not (session := self.runtime.chip.session):
+            return Recording(1.0, _OWN["target"], "host", (), findings=self.findings), None
+        recording = session.recording()
+        return replace(recording, findings=(*self.findings, *recording.findings)), session.program
+
+    def network(self, duration: float | None = None) -> Network:
+        if duration is not None:
+            self.runtime.go_on(max(Run(duration).steps(1.0) - self.runtime.step, 0))
+        chip = self.runtime.chip
+        network = chip.session.history() if chip.session else Network(())
+        kind = LavaOriginal if any(map(is_float, chip.nodes)) else FixedOriginal
+        original = kind(self.script.staged(), self.position, self.network)
+        named = replace(network, name=self.script.path.stem, findings=self.findings)
+        return replace(named, framework="Lava", original=original)
+
+
+def play(script: Script) -> list[Captured]:
+    staging, runtimes = script.staging, list[Runtime]()
+    options = without_empty(staging.choose(dict(_OWN)))
+    if options.pop("approximate", None):
+        raise ModelError(f"{script.path} takes no approximation", "", "Leave that out.")
+
+    def start(processes: Sequence[Any]) -> Runtime:
+        own = dict(options)
+        runtime = Runtime(processes, own, staging.counter)
+        is_fixed = not any(map(is_float, runtime.chip.nodes))
+        if is_fixed and own.get("engine") == "float" and not staging.own_sake:
+            # Its integers are the model itself, and what it reads decides what it does next.
+            del own["engine"]
+        if len(runtimes) < len(staging.foreseen):
+            runtime.chip.foreseen = staging.foreseen[len(runtimes)].timeline
+        runtimes.append(runtime)
+        return runtime
+
+    try:
+        with diverted(start):
+            execute(script)
+    finally:
+        for runtime in runtimes:
+            runtime.stop()
+    ended = [_Ended(script, runtime, position) for position, runtime in enumerate(runtimes)]
+    return [
+        Captured(x.network(), dict(_OWN), x.runtime.closed_loop, x.results, x.network)
+        for x in ended
+    ]
