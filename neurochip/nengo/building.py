@@ -1,6 +1,6 @@
 """From a Nengo network to a `Network`, and the plan of what stays on the host."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -28,7 +28,7 @@ from neurochip.nengo.probing import ModelProbes, StateProbe
 from neurochip.nengo.reading import ModelReader
 from neurochip.nengo.rectifiers import GENERIC_REST, Rectifiers
 from neurochip.nengo.wiring import ProjectionBuilder
-from neurochip.support.errors import NeurochipError, Refusal, Refusals
+from neurochip.support.errors import ModelError, NeurochipError, Refusal, Refusals
 from neurochip.support.findings import Finding
 
 Fitted = TypeVar("Fitted")
@@ -55,16 +55,18 @@ def build(
     fit: Callable[[Network], Fitted],
     relays: bool | None = None,
     refractory: bool = True,
+    tuned: Collection[str] = (),
 ) -> tuple[BuiltModel, Fitted]:
     """`model` is an empty `nengo.builder.Model`, which takes the seeds and the built values.
 
-    `fit` compiles the result. If it refuses full weights, relay cells get their turn.
+    `fit` compiles the result. If it refuses full weights, relay cells get their turn. So they
+    do if `tuned`, the labels in a tuning that `fit` applies, has one that only they bring.
     If parts are refused, the rest is compiled all the same, for the reasons that it may add.
     """
     refusals = Refusals()
     read = partial(ModelReader, network, model, target, refractory, refusals)
     try:
-        result = _fitted(read, fit, relays)
+        result = _fitted(read, fit, relays, set(tuned))
     except (NeurochipError, BuildError) as error:
         if not refusals:
             raise
@@ -76,30 +78,40 @@ def build(
 
 
 def _fitted(
-    read: Callable[[], ModelReader], fit: Callable[[Network], Fitted], relays: bool | None
+    read: Callable[[], ModelReader],
+    fit: Callable[[Network], Fitted],
+    relays: bool | None,
+    tuned: set[str],
 ) -> tuple[BuiltModel, Fitted]:
     reader = read()
     network, model, built = reader.network, reader.model, _built(reader, relays)
     try:
         return built, fit(built.network)
-    except Refusal as refusal:
-        if relays is not None or not _loses_weights(refusal):
+    except (Refusal, ModelError) as error:
+        lacking = tuned - _labels(built)
+        if relays is not None or not (lacking or _loses_weights(error)):
             raise
-        first = refusal
+        first = error
     for ensemble in network.all_ensembles:
         model.sig.pop(ensemble.neurons)
     model.params.clear()
     model.probes.clear()
     built = _built(read(), True)
+    if not tuned <= _labels(built) and not lacking & _labels(built):
+        raise first
     try:
         return built, fit(built.network)
     except Refusal as refusal:
         # The first speaks of the user's own connections.
-        raise (first if _loses_weights(refusal) else refusal) from None
+        raise (first if _loses_weights(refusal) and not lacking else refusal) from None
 
 
-def _loses_weights(refusal: Refusal) -> bool:
-    return any("weight-loss" in reason.remedy for reason in refusal.reasons)
+def _labels(built: BuiltModel) -> set[str]:
+    return {part.label for part in built.network.parts()}
+
+
+def _loses_weights(error: NeurochipError) -> bool:
+    return isinstance(error, Refusal) and any("weight-loss" in x.remedy for x in error.reasons)
 
 
 def _link_all(reader: ModelReader) -> tuple[list[LearningConnection], dict[Any, StateProbe]]:

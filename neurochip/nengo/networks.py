@@ -42,7 +42,8 @@ def from_nengo(
         dt: The step, in ms.
         seed: Seeds random processes, as that of `nengo.Simulator` does.
         relays: Forces or forbids relay cells. By default they are used where they are needed.
-        refractory: False gives cells with no refractory period, which are stock ones in Lava.
+        refractory: False gives cells with no refractory period. On `loihi2` each is then one
+            stock cell instead of three, and its spikes leave a step sooner.
 
     Raises:
         ModelError: It is no `nengo.Network`, or its seed or the step is not valid.

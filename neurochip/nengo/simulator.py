@@ -82,7 +82,8 @@ class Simulator:
         optimize: Nengo's option, which has no effect.
         target: The chip.
         relays: Forces or forbids relay cells. By default they are used where they are needed.
-        refractory: False gives cells with no refractory period, which are stock ones in Lava.
+        refractory: False gives cells with no refractory period. On `loihi2` each is then one
+            stock cell instead of three, and its spikes leave a step sooner.
         keep: Whether to hold on to every spike, however long the run.
         **options: Those of `neurochip.Session`, such as `engine`, `allow` and `threads`.
 
@@ -123,8 +124,9 @@ class Simulator:
             tuned = replace(made, tuning=tuning or made.tuning)
             return ChipSession(tuned, keep, target=self.target, **options)
 
+        made_for = self._made_for or self.target
         self._built, self._chip = build(
-            network, self.model, self._made_for or self.target, loaded, relays, refractory
+            network, self.model, made_for, loaded, relays, refractory, tuning or ()
         )
         self._probed: dict[Any, list[Array]] = {probe: [] for probe in self.model.probes}
         self.data = Data(self.model.params, self._probed)

@@ -290,6 +290,22 @@ def test_relay_cells_get_their_turn_where_full_weights_round_away(monkeypatch):
     assert "relay-cells" in {item.code for item in Simulator(model, target="loihi2").findings}
 
 
+def test_a_tuning_finds_the_build_that_it_was_made_for(monkeypatch):
+    monkeypatch.setattr("neurochip.nengo.paths._LEAST_JUMP", 0)
+    model = integrator()
+    model.connections[1].synapse = 1.0
+    relayed = from_nengo(model, 1.0, "loihi2").tuning
+    for engine in ("emulator", "float"):
+        simulator = Simulator(model, target="loihi2", tuning=relayed, engine=engine)
+        assert "relay-cells" in {item.code for item in simulator.findings}
+    for tuning in ({}, relayed):
+        with pytest.raises(nc.ModelError, match="label in the tuning: 'typo'"):
+            Simulator(model, target="loihi2", tuning={**tuning, "typo": nc.Adjustment()})
+    full = Simulator(model, target="loihi2", allow=["weight-loss"]).session.network.tuning
+    with pytest.raises(nc.Refusal, match="weight-loss"):
+        Simulator(model, target="loihi2", tuning=full)
+
+
 def test_a_share_of_the_loihi_scale_never_pushes_the_bias_out_of_its_register():
     source = nc.Population("source", 1, nc.SpikeArray())
     weak = nc.Projection("source", "cells", nc.Listed([0], [0], 0.005, 1.0))
