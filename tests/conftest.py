@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from platformdirs import user_cache_path
+
+from neurochip.support.environments import setup_lava
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -44,3 +47,16 @@ def test_data():
         return path
 
     return find
+
+
+@pytest.fixture(scope="session")
+def environments():
+    """Where the tests keep the environments that they make, from one run to the next."""
+    return user_cache_path("neurochip-tests")
+
+
+@pytest.fixture
+def lava(environments, monkeypatch):
+    python = setup_lava(environments)
+    monkeypatch.setenv("NEUROCHIP_LAVA_PYTHON", str(python))
+    return python

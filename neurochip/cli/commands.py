@@ -176,7 +176,7 @@ def compare_(
     from neurochip.engines.deployment import measure_pace
     from neurochip.formats.recordings import load_recording
     from neurochip.ladder.references import OWN
-    from neurochip.model.originals import SignalOriginal, SpikingOriginal
+    from neurochip.model.originals import SignalOriginal
 
     with progress_bar("Compiling") as progress:
         given = load_recording(recording) if recording else None
@@ -187,9 +187,12 @@ def compare_(
         pace, own = None, reference in (OWN, getattr(source.model, "framework", "").lower())
         # The chip's cells are compared too only for what needs their spikes.
         of_cells = given or attractors or model.input or source.options.get("approximate")
-        # A model that can be judged either way has a page only from its cells.
-        of_cells = of_cells or (output and isinstance(original, SpikingOriginal))
-        if isinstance(original, SignalOriginal) and own and not of_cells:
+        by_signals = own and not of_cells
+        if (
+            isinstance(original, SignalOriginal)
+            and by_signals
+            and (original.has_page or not output)
+        ):
             settings = {"discard": discard, "threads": threads, "progress": progress}
             tuning = getattr(source.model, "tuning", {})
             comparison = original.compare(

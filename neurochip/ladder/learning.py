@@ -10,6 +10,7 @@ import numpy as np
 
 from neurochip.compiler.circuit import Stepped
 from neurochip.model.dynamics import Learning
+from neurochip.model.lava_rules import LavaRule
 from neurochip.model.parts import Projection
 from neurochip.model.recording import Recording, Segment, Trace
 from neurochip.model.synapse_equations import SynapseEquations
@@ -84,7 +85,7 @@ class LearnedWeights:
 
 
 def largest_weights(stepped: Stepped) -> dict[str, float]:
-    """For each projection whose equations learn: the end of the weight's range, in its unit."""
+    """For each projection that learns without a `w_max`: the end of the weight's range, in its unit."""
     network, found = stepped.circuits[-1].epoch.network, {}
     for part in network.projections:
         if isinstance(rule := part.dynamics, SynapseEquations) and rule.learns:
@@ -92,6 +93,8 @@ def largest_weights(stepped: Stepped) -> dict[str, float]:
             measured = stepped.ranges.get(part.label, {}).get(rule.weight)
             ends = np.divide(measured, scale) if measured else _first_weights(part)
             found[part.label] = float(np.abs(rule.ranges.get(rule.weight, ends)).max(initial=0))
+        elif isinstance(rule, LavaRule):
+            found[part.label] = 255 * 2.0**rule.exponent
     return found
 
 

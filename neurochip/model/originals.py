@@ -29,7 +29,10 @@ class SpikingOriginal(Original, ABC):
 
 
 class SignalOriginal(Original, ABC):
-    """A model that is judged on what it probes, since the chip's cells are not its neurons."""
+    """A model with a judgement of its own: on what it probes, or on every bit."""
+
+    # Whether what `compare` gives can be saved as a page.
+    has_page = True
 
     @abstractmethod
     def compare(self, duration: float | None, **options: Any) -> Judged:

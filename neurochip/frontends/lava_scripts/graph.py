@@ -19,7 +19,7 @@ class Node:
     """A process, with Lava's model of it. On the chip, that model only holds the variables.
 
     `stock` is the name of the model's class if it is Lava's own. `watched` has the variables to
-    which reference ports lead.
+    which reference ports lead. `generator` is NumPy's, as a process that Lava forks would have it.
     """
 
     label: str
@@ -29,6 +29,7 @@ class Node:
     inputs: list["Wire"] = field(default_factory=list)
     outputs: list["Wire"] = field(default_factory=list)
     watched: set[str] = field(default_factory=set)
+    generator: Any = field(default_factory=lambda: copy.deepcopy(np.random.get_bit_generator()))
 
     def into(self, port: str) -> list["Wire"]:
         return [wire for wire in self.inputs if wire.port == port]
@@ -123,7 +124,9 @@ def graph_of(processes: Sequence[Any]) -> tuple[list[Node], list[Reference]]:
 def _order(shape: tuple[int, ...], turns: Iterable[Callable[[Array], Array]]) -> Array:
     order = np.arange(np.prod(shape)).reshape(shape)
     for turn in turns:
-        order = turn(order)
+        # Lava names the shape by a keyword that NumPy 2.4 has dropped.
+        shape = getattr(turn, "keywords", {}).get("newshape")
+        order = order.reshape(shape) if shape else turn(order)
     return order
 
 

@@ -11,8 +11,6 @@ from neurochip.frontends.lava_scripts.graph import Node, Reference, Wire
 from neurochip.support.arrays import Array
 from neurochip.support.errors import ModelError
 
-Job = tuple[str, Callable[[], object]]
-
 
 class Channel:
     """What a wire carries, with the methods that Lava's ports call."""
@@ -94,27 +92,39 @@ def give_ports(
         setattr(model, port.name, ReferencePort(zeros, to, variables))
 
 
-def take_step(nodes: Sequence[Node], others: Iterable[Job]) -> None:
-    """The phases of Lava's protocol. The `others` run in the first, that of the spikes."""
+def take_step(nodes: Sequence[Node], chip: Callable[[], None] | None) -> None:
+    """The phases of Lava's protocol. The `chip` takes its step in the first, that of the spikes."""
     for node in nodes:
         node.model.time_step += 1
-    _together([*((x.label, x.model.run_spk) for x in nodes), *others])
+    _together([*((x, x.model.run_spk) for x in nodes), *([(None, chip)] if chip else [])])
     if learning := [x for x in nodes if x.model.lrn_guard()]:
         if any(x.model.pre_guard() for x in learning):
-            _together([(x.label, x.model.run_pre_mgmt) for x in nodes if x.model.pre_guard()])
-        _together([(x.label, x.model.run_lrn) for x in learning])
-    _together([(x.label, x.model.run_post_mgmt) for x in nodes if x.model.post_guard()])
+            _together([(x, x.model.run_pre_mgmt) for x in nodes if x.model.pre_guard()])
+        _together([(x, x.model.run_lrn) for x in learning])
+    _together([(x, x.model.run_post_mgmt) for x in nodes if x.model.post_guard()])
 
 
-def _together(jobs: Iterable[Job]) -> None:
-    waiting, idle = [(label, greenlet(job)) for label, job in jobs], 0
+def _together(jobs: Iterable[tuple[Node | None, Callable[[], object]]]) -> None:
+    waiting, idle = [(node, greenlet(job)) for node, job in jobs], 0
     while waiting:
-        stuck = [job.switch() is True and not job.dead for _, job in waiting]
+        stuck = [_resume(*one) for one in waiting]
         # A job may have sent something before it came to wait again, so each gets more turns.
         idle = idle + 1 if all(stuck) else 0
-        waiting = [(label, job) for label, job in waiting if not job.dead]
+        waiting = [(node, job) for node, job in waiting if not job.dead]
         if idle > 1:
-            names = ", ".join(repr(label) for label, _ in waiting)
+            names = ", ".join(repr(node.label) for node, _ in waiting if node)
             cause = "Each waits for input that nothing sends in this step, so Lava would hang."
             remedy = "Put a Dense into each loop, and let each process send in every step."
             raise ModelError(f"the processes {names} cannot go on", cause, remedy)
+
+
+def _resume(node: Node | None, job: greenlet) -> bool:
+    """Whether the job is stuck. A user's process draws from its own copy of NumPy's generator."""
+    if node is None or node.stock:
+        return job.switch() is True and not job.dead
+    shared = np.random.get_bit_generator()
+    np.random.set_bit_generator(node.generator)
+    try:
+        return job.switch() is True and not job.dead
+    finally:
+        np.random.set_bit_generator(shared)

@@ -10,6 +10,7 @@ import numpy as np
 from neurochip.comparison.verification import Verification, is_active
 from neurochip.engines.rerecording import change_recording
 from neurochip.frontends.lava_scripts.diversion import diverted
+from neurochip.frontends.lava_scripts.front_end import TARGET
 from neurochip.frontends.lava_scripts.graph import Node
 from neurochip.frontends.lava_scripts.runtime import Runtime
 from neurochip.frontends.lava_scripts.synapses import synapses_of
@@ -26,7 +27,7 @@ from neurochip.support.errors import ModelError
 
 
 @dataclass(frozen=True, eq=False)
-class LavaOriginal(SpikingOriginal):
+class _Rerun:
     """The network that a script runs as its `position`-th. `imported` gives it for a duration."""
 
     script: Script
@@ -52,14 +53,20 @@ class LavaOriginal(SpikingOriginal):
         return listeners[0].recording()
 
 
-class FixedOriginal(LavaOriginal, SignalOriginal):
+class FloatOriginal(_Rerun, SpikingOriginal):
+    """A script in floating point, which is quantized like any other model."""
+
+
+class FixedOriginal(_Rerun, SignalOriginal):
     """A script in fixed point, of which every bit has to be the same."""
+
+    has_page = False
 
     def compare(self, duration: float | None, **options: Any) -> Verification:
         runner = Runner(options.pop("threads", None), options.pop("progress", None))
         options.pop("discard", None)
         network = replace(self.imported(duration), tuning=options.pop("tuning", None) or {})
-        compiled = program_of(network, options.pop("target", None), duration, options)
+        compiled = program_of(network, options.pop("target", TARGET), duration, options)
         program = change_recording(
             compiled, lambda x: replace(x, record=["spikes", *x.cell.variables], sample_every=1)
         )

@@ -166,7 +166,7 @@ class Runtime:
     def _one_step(self) -> None:
         if self.watcher:
             self.watcher(False)
-        host.take_step(self._host, [("the chip", self._chip_step)] if self.chip.nodes else [])
+        host.take_step(self._host, self._chip_step if self.chip.nodes else None)
         if self.watcher:
             self.watcher(True)
         for model in (node.model for node in self._host):

@@ -7,7 +7,8 @@ from typing import Any
 from neurochip.compiler.program import Program
 from neurochip.frontends.lava_scripts.cells import is_float
 from neurochip.frontends.lava_scripts.diversion import diverted
-from neurochip.frontends.lava_scripts.original import FixedOriginal, LavaOriginal
+from neurochip.frontends.lava_scripts.front_end import TARGET
+from neurochip.frontends.lava_scripts.original import FixedOriginal, FloatOriginal
 from neurochip.frontends.lava_scripts.runtime import PASSIVE, Runtime
 from neurochip.importing.scripts.runner import Captured, Script, execute, without_empty
 from neurochip.model.network import Network
@@ -16,7 +17,7 @@ from neurochip.model.timeline import Run
 from neurochip.support.errors import ModelError
 from neurochip.support.findings import Finding
 
-_OWN = {"target": "loihi2"}
+_OWN = {"target": TARGET}
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class _Ended:
 
     def results(self) -> tuple[Recording, Program | None]:
         if not (session := self.runtime.chip.session):
-            return Recording(1.0, _OWN["target"], "host", (), findings=self.findings), None
+            return Recording(1.0, TARGET, "host", (), findings=self.findings), None
         recording = session.recording()
         return replace(recording, findings=(*self.findings, *recording.findings)), session.program
 
@@ -44,7 +45,7 @@ class _Ended:
             self.runtime.go_on(max(Run(duration).steps(1.0) - self.runtime.step, 0))
         chip = self.runtime.chip
         network = chip.session.history() if chip.session else Network(())
-        kind = LavaOriginal if any(map(is_float, chip.nodes)) else FixedOriginal
+        kind = FloatOriginal if any(map(is_float, chip.nodes)) else FixedOriginal
         original = kind(self.script.staged(), self.position, self.network)
         named = replace(network, name=self.script.path.stem, findings=self.findings)
         return replace(named, framework="Lava", original=original)

@@ -108,8 +108,8 @@ def main():
     found = {}
     for run in range(3):
         maps.run(RunSteps(30), Loihi2SimCfg(select_tag="fixed_pt", select_sub_proc_model=True))
-        for name, x in dict(v=layer.v, real=ringing.real, w=learner.weights, x=learner.x1).items():
-            found[f"{name} {run}"] = x.get()
+        for variable in (layer.v, ringing.real, learner.weights, learner.x1):
+            found[f"{variable.name} {run}"] = variable.get()
         layer.v.set(np.arange(6) * 1000)
         layer.weights.set(weights(6, 18) // 2 * 2)
         pupils.bias_mant.set(np.array([100, 0, -50]))
