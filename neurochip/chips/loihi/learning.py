@@ -94,6 +94,26 @@ def _as_wired(pathway: Pathway, dt: float) -> tuple[Learning, tuple[float, float
     return wired, (counts[0], counts[1])
 
 
+def _keeping_area(
+    counts: tuple[float, float], wanted: Sequence[RuleTerm], taus: Sequence[float]
+) -> tuple[float, float]:
+    """Counts that also make up what each flank loses as its coefficient rounds.
+
+    The drift of a weight is the small difference of the two areas, which magnifies their errors.
+    """
+    kept = list(counts)
+    for term in wanted:
+        side = int(term.gates == learning_engine.PRE)
+        if held := rounded(term).coefficient:
+            missing = (term.coefficient / held - 1) * (
+                counts[side] + 1 / math.expm1(1 / taus[side])
+            )
+            # Such pairs are rare. This keeps the scatter that they add to half of the flank's.
+            most = 0.5 / math.sqrt(math.expm1(2 / taus[side]))
+            kept[side] += min(max(missing, -most), most)
+    return kept[0], kept[1]
+
+
 def stepped_learning(pathway: Pathway, dt: float, target: str) -> Plastic:
     sign, (rule, counts) = _rule_and_sign(pathway)[1], _as_wired(pathway, dt)
     units = LearningUnits(sign, _periods(rule, dt)[0])
@@ -138,6 +158,8 @@ def quantized_learning(pathway: Pathway, unit: Array, dt: float) -> Plastic:
     start = LearningUnits(sign, 0, step, dopamine=1 / pathway.post_scales.get("dopamine", DOPAMINE))
     units = min(_candidates(rule, start, dt, pathway.registers), key=cost)
     wanted = terms_of(rule, units, dt, (low, high))
+    if any(counts):
+        counts = _keeping_area(counts, wanted, _taus(rule, dt))
     terms = with_coincidences(rule, [rounded(term) for term in wanted], units, counts)
     products = products_of([*map(rounded, terms)] if any(counts) else terms)
     rows = []

@@ -7,6 +7,7 @@ import pytest
 from networks import differing, random_synapses
 
 import neurochip as nc
+from neurochip.chips.loihi.learning_engine import POST, PRE
 from neurochip.chips.loihi.pcg import generator_words, uniform
 from neurochip.model import cells, dynamics
 from neurochip.support.errors import Refusal
@@ -74,6 +75,31 @@ def test_the_window_is_right_on_average(target, rule, delay):
     assert reach == [1.0] * (target == "loihi2" and rule is not SOFT)
     blurred = np.abs(GAPS + delay * (2 * rule.dendritic - 1)) <= max(reach, default=-1)
     assert max(np.abs(errors[~blurred]).max(), abs(errors[blurred].sum())) < step / 2
+
+
+@pytest.mark.parametrize("size", np.linspace(0.01, 0.02, 5))
+def test_rounded_coefficients_keep_the_area_of_a_window_that_is_wired_for_a_board(size):
+    rule = dynamics.PairSTDP(a_plus=size, a_minus=1.2 * size, tau_plus=20, tau_minus=20)
+    populations = [
+        nc.Population("pre", 1, nc.SpikeArray()),
+        nc.Population("post", 1, nc.CurrExp(tau_refrac=1.0)),
+    ]
+    synapse = nc.Listed([0], [0], 0.5, 1.0)
+    plastic = nc.Projection("pre", "post", synapse, label="plastic", dynamics=rule)
+    (circuit,) = nc.compile(nc.Network(populations, [plastic]), "loihi2").quantized.circuits
+    engine = circuit.pathways["plastic"].plastic.registers["engine"]
+    units, trace_sum = engine.units, -1 / np.expm1(-1 / 20)
+    worth = {
+        POST: units.pre_impulse * trace_sum,
+        PRE: units.post_impulse * trace_sum,
+        PRE | POST: 1,
+    }
+    area = sum(
+        x.mantissa * 2**x.raised * x.term.grain * worth[x.term.gates] for x in engine.products
+    )
+    # The soma's burst has two spikes.
+    wanted = (rule.a_plus - rule.a_minus) * (trace_sum - 1)
+    assert 2 * area * units.weight == pytest.approx(wanted, rel=0.01)
 
 
 def test_updates_below_a_weight_step_are_reported_and_kept_on_average():
