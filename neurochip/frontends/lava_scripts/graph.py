@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import mtrand
 from scipy import sparse
 
 from neurochip.frontends.lava_scripts.diversion import lava
@@ -29,7 +30,7 @@ class Node:
     inputs: list["Wire"] = field(default_factory=list)
     outputs: list["Wire"] = field(default_factory=list)
     watched: set[str] = field(default_factory=set)
-    generator: Any = field(default_factory=lambda: copy.deepcopy(np.random.get_bit_generator()))
+    generator: Any = field(default_factory=lambda: copy.deepcopy(mtrand.get_bit_generator()))
 
     def into(self, port: str) -> list["Wire"]:
         return [wire for wire in self.inputs if wire.port == port]
@@ -125,8 +126,8 @@ def _order(shape: tuple[int, ...], turns: Iterable[Callable[[Array], Array]]) ->
     order = np.arange(np.prod(shape)).reshape(shape)
     for turn in turns:
         # Lava names the shape by a keyword that NumPy 2.4 has dropped.
-        shape = getattr(turn, "keywords", {}).get("newshape")
-        order = order.reshape(shape) if shape else turn(order)
+        new = getattr(turn, "keywords", {}).get("newshape")
+        order = order.reshape(new) if new else turn(order)
     return order
 
 

@@ -2,14 +2,21 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from queue import Empty, Full, Queue
 from typing import Any
 
 import numpy as np
 from greenlet import getcurrent, greenlet
+from numpy.random import mtrand
 
 from neurochip.frontends.lava_scripts.graph import Node, Reference, Wire
 from neurochip.support.arrays import Array
 from neurochip.support.errors import ModelError
+
+# The seconds for which a pipe holds up the other processes.
+_PATIENCE = 1e-3
 
 
 class Channel:
@@ -47,6 +54,37 @@ class Channel:
         return True
 
 
+class Abandoned(Exception):
+    """The network is stopped while a process waits for the script."""
+
+
+class Pipe:
+    """Between a process and the script, in whose thread the other end is, as for an `Injector`."""
+
+    def __init__(self, size: int, require_alive: Callable[[], None]) -> None:
+        self._queue, self._require_alive = Queue[Array](size), require_alive
+
+    def send(self, data: Array) -> None:
+        self._patiently(partial(self._queue.put, np.array(data, float)))
+
+    def recv(self) -> Array:
+        return self._patiently(self._queue.get)
+
+    def probe(self) -> bool:
+        return not self._queue.full()
+
+    def join(self) -> None:
+        """It holds nothing that has to be closed."""
+
+    def _patiently(self, call: Callable[..., Any]) -> Any:
+        while True:
+            with suppress(Empty, Full):
+                return call(timeout=_PATIENCE)
+            self._require_alive()
+            if getcurrent().parent:
+                _give_way(stuck=False)
+
+
 def _give_way(stuck: bool) -> bool:
     parent = getcurrent().parent
     assert parent is not None
@@ -77,19 +115,24 @@ class ReferencePort:
 
 
 def give_ports(
-    node: Node, channels: Mapping[Wire, Channel], references: Sequence[Reference], variables: Any
+    node: Node, channels: Mapping[Wire, Channel], references: Sequence[Reference], runtime: Any
 ) -> None:
-    """`variables` has `read` and `write` for those of any node."""
+    """`runtime` has `read` and `write` for the variables of any node, and `require_alive`."""
     process, model = node.process, node.model
     for port in (*process.in_ports, *process.out_ports):
         wires = node.into(port.name) or [x for x in node.outputs if x.source_port == port.name]
         kind = getattr(type(model), port.name)
-        own = kind.cls([channels[wire] for wire in wires], model, port.shape, kind.d_type)
-        setattr(model, port.name, own)
+        ends: list[Channel | Pipe] = [channels[wire] for wire in wires]
+        if port.external_pipe_flag:
+            ends.append(pipe := Pipe(port.external_pipe_buffer_size, runtime.require_alive))
+            port.external_pipe_csp_send_port = port.external_pipe_csp_recv_port = pipe
+            # An Injector's model closes this when it is deleted.
+            model._p_to_pm_dst_port = pipe
+        setattr(model, port.name, kind.cls(ends, model, port.shape, kind.d_type))
     for port in process.ref_ports:
         to = next((x for x in references if x.node is node and x.port == port.name), None)
         zeros = np.zeros(port.shape, node.dtype(port.name))
-        setattr(model, port.name, ReferencePort(zeros, to, variables))
+        setattr(model, port.name, ReferencePort(zeros, to, runtime))
 
 
 def take_step(nodes: Sequence[Node], chip: Callable[[], None] | None) -> None:
@@ -122,9 +165,9 @@ def _resume(node: Node | None, job: greenlet) -> bool:
     """Whether the job is stuck. A user's process draws from its own copy of NumPy's generator."""
     if node is None or node.stock:
         return job.switch() is True and not job.dead
-    shared = np.random.get_bit_generator()
-    np.random.set_bit_generator(node.generator)
+    shared = mtrand.get_bit_generator()
+    mtrand.set_bit_generator(node.generator)
     try:
         return job.switch() is True and not job.dead
     finally:
-        np.random.set_bit_generator(shared)
+        mtrand.set_bit_generator(shared)

@@ -54,6 +54,7 @@ class Runtime:
             for wire in node.inputs
             if node in self.hosted or wire.source in self.hosted
         }
+        self._stopping = False
         for node in self._host:
             host.give_ports(node, self.channels, self._references, self)
         self._variables = {x.id: (node, x) for node in self.nodes for x in node.process.vars}
@@ -112,8 +113,17 @@ class Runtime:
         self._halts = False
 
     def stop(self) -> None:
-        self.pause()
+        self._stopping = True
+        with contextlib.suppress(host.Abandoned):
+            self.pause()
         self._is_started = False
+
+    def require_alive(self) -> None:
+        """Ends a wait for a run that has failed or is being stopped."""
+        if (background := self._background) and background.done():
+            self.wait()
+        if self._stopping:
+            raise host.Abandoned
 
     def get_var(self, var_id: int, idx: Any = None) -> Array:
         node, variable = self._reachable(var_id)

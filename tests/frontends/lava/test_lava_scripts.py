@@ -107,6 +107,19 @@ assert cells.v.get()[0] == cells.runtime.step
     assert played(written(tmp_path, text)).network.duration >= 7
 
 
+def test_a_script_talks_to_the_running_chip_and_may_leave_it_waiting(tmp_path):
+    text = """
+from lava.proc.io.extractor import Extractor
+from lava.proc.io.injector import Injector
+given, cells, taken = Injector((1,)), LIF(shape=(1,), du=1, vth=10), Extractor((1,))
+given.out_port.connect(cells.a_in), cells.s_out.connect(taken.in_port)
+cells.run(RunContinuous(), Loihi2SimCfg())
+fired = [given.send(np.array([x])) or taken.receive()[0] for x in (6, 6, 6, 20)]
+assert fired == [0, 1, 0, 1], fired
+"""
+    assert played(written(tmp_path, text)).network.duration == 4
+
+
 def test_a_model_that_no_core_runs_is_named_and_runs_on_the_host(tmp_path):
     text = """
 cells = TernaryLIF(shape=(1,), du=0, dv=0, bias_mant=-1, vth_lo=-9, vth_hi=9, name="three ways")
