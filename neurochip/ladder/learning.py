@@ -85,7 +85,7 @@ class LearnedWeights:
 
 
 def largest_weights(stepped: Stepped) -> dict[str, float]:
-    """For each projection that learns without a `w_max`: the end of the weight's range, in its unit."""
+    """For each projection that learns without a `w_max`: the end of its weights' range."""
     network, found = stepped.circuits[-1].epoch.network, {}
     for part in network.projections:
         if isinstance(rule := part.dynamics, SynapseEquations) and rule.learns:
