@@ -81,7 +81,7 @@ class Job:
 
     def _run_all(self, sources: list[Source]) -> None:
         summaries = []
-        if not any(map(self._runs, sources)):
+        if sources and not any(map(self._runs, sources)):
             note = "The script builds a network and does not run it. Give --duration to run it."
             console(stderr=True).print(note)
             sources = []

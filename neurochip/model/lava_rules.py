@@ -53,6 +53,7 @@ class LavaRule(Dynamics):
         dt: That of the tag `t`, or `tag_1`.
         x1_impulse: What a spike adds to the trace `x1`. Each trace has such a field.
         x1_tau: Its time constant in steps, or 0 if it lasts one step. Each trace has one too.
+        x1_start: The first value of `x1`. The other traces start at 0.
         t_epoch: The steps between two updates, up to 63.
         seed: Lava's `rng_seed`.
         sign_mode: "mixed", or the one sign that the weights keep: "excitatory" or "inhibitory".
@@ -61,6 +62,9 @@ class LavaRule(Dynamics):
             receptor "excitatory", and has the magnitudes.
         tag_1: The first value of `t`, for all synapses or for each.
         tag_2: That of `d`.
+        payload: Lava's `graded_spike_cfg`. With 0, a spike's value leaves the traces alone. Half of
+            it replaces `x1` with 1, or is added to it with 2 and 3. With 2 the sum stops at 127.
+            With 3 it loses 127 beyond that, and only then does the spike count.
         hears: False if the postsynaptic spikes do not reach the synapses.
         delivers: False if the synapses only learn, and send nothing.
     """
@@ -80,6 +84,7 @@ class LavaRule(Dynamics):
     y2_tau: Values = _trace()
     y3_impulse: Values = _trace()
     y3_tau: Values = _trace()
+    x1_start: Values = parameter(0, "", least=0, most=127, whole=True, single=True)
     t_epoch: Values = parameter(1, "steps", least=1, most=LONGEST_EPOCH, whole=True, single=True)
     seed: Values = parameter(0, "", least=0, most=2**53, whole=True, single=True)
     sign_mode: str = "mixed"
@@ -87,6 +92,7 @@ class LavaRule(Dynamics):
     negative: Values = parameter(0, "", least=0, most=1, whole=True)
     tag_1: Values = parameter(0, "", least=-257, most=255, whole=True)
     tag_2: Values = parameter(0, "", least=0, most=255, whole=True)
+    payload: Values = parameter(0, "", least=0, most=3, whole=True, single=True)
     hears: bool = True
     delivers: bool = True
 

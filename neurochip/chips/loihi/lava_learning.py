@@ -47,6 +47,7 @@ _ROW = np.dtype(
 _SOURCES = (*GATES, *TRACES, *SYNAPTIC)
 _WIDTHS = 1, 1, 7, 7, 7, 7, 7, 9, 9, 9
 _HEAD, _PRE_TRACES, _POST_TRACES = -1, 2, 3
+_OVERWRITES, _SATURATES, _CARRIES = 1, 2, 3
 _RANGES = {"mixed": (-256, 255), "excitatory": (0, 255), "inhibitory": (-255, 0)}
 # The generators: for the decay and the impulses of each side, and for the weights. The last word
 # is what the postsynaptic impulses' drew last.
@@ -65,6 +66,18 @@ def _note(link: Link, neuron: Any, first: int, count: int, step: Int, draw: Int)
     for k in range(count if neuron.fired else 0):
         neuron.trace[k] = _raised(link, neuron.trace[k], first + k, draw)
     neuron.fired = step
+
+
+@scalar
+def _note_value(link: Link, neuron: Any, value: Int, step: Int) -> None:
+    """Half of a graded spike goes into x1, in 8 bits."""
+    mode, half = link.constant.payload, int64(np.rint(value / 2))
+    total = (half if mode == _OVERWRITES else neuron.trace[0] + half) & 255
+    neuron.trace[0] = min(total, TRACE_MOST) if mode == _SATURATES else total
+    if mode != _CARRIES or total > TRACE_MOST:
+        if neuron.fired:
+            neuron.trace[1] = _raised(link, neuron.trace[1], 1, 0)
+        neuron.fired = step
 
 
 @scalar
@@ -147,11 +160,18 @@ def _update(link: Link) -> None:
         _seven_bits(next_bits(shared, _PRE + WORDS)),
         next_bits(shared, _POST + WORDS),
     )
+    for i in range(0 if link.step else link.pres.size):
+        link.pres[i].trace[0] = constant.start
     for spike in link.pre_spikes:
         for at in range(rows[spike.neuron], rows[spike.neuron + 1] * (constant.gain > 0)):
             synapse = link.synapses[at]
             send(link, synapse, synapse.weight * constant.gain * spike.count)
-        _note(link, link.pres[spike.neuron], 0, _PRE_TRACES, step, 0)
+        if constant.payload:
+            _note_value(link, link.pres[spike.neuron], spike.count, step)
+        else:
+            _note(link, link.pres[spike.neuron], 0, _PRE_TRACES, step, 0)
+    for i in range(link.pres.size if constant.payload == _CARRIES else 0):
+        link.pres[i].trace[0] -= TRACE_MOST * (link.pres[i].trace[0] > TRACE_MOST)
     for spike in link.post_spikes[: link.post_spikes.size * constant.hears]:
         _note(link, link.posts[spike.neuron], _PRE_TRACES, _POST_TRACES, step, earlier)
     if step < constant.epoch:
@@ -175,8 +195,8 @@ def _update(link: Link) -> None:
 
 
 def _neuron(traces: int) -> dict[str, Any]:
-    course = (np.int8, ((LONGEST_EPOCH + 1) * traces,))
-    return {"trace": (np.int8, (traces,)), "fired": np.uint8, "course": course}
+    course = (np.uint8, ((LONGEST_EPOCH + 1) * traces,))
+    return {"trace": (np.uint8, (traces,)), "fired": np.uint8, "course": course}
 
 
 def _check_numbers(numbers: Fields, size: int) -> None:
@@ -195,7 +215,7 @@ def _check_state(synapses: Array, pres: Array, posts: Array) -> None:
 @made_once
 def lava_kernel() -> SynapseKernel:
     synapse = typed(np.int16, "weight tag_1 tag_2") | {"pre": np.uint32}
-    constants = typed(np.int64, "epoch period gain hears least most") | {
+    constants = typed(np.int64, "epoch period gain hears payload start least most") | {
         "kept": (np.float64, (len(TRACES),)),
         **dict.fromkeys(("impulse", "fraction"), (np.int64, (len(TRACES),))),
     }
@@ -243,6 +263,8 @@ def lava_learning(pathway: Pathway) -> Plastic:
         "period": period,
         "gain": gain * rule.delivers,
         "hears": int(rule.hears),
+        "payload": int(rule.payload),
+        "start": int(rule.x1_start),
         "least": least,
         "most": most,
         "kept": np.exp(-1 / np.where(taus, taus, 1)) * (taus > 0),

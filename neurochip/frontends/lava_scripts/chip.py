@@ -12,10 +12,11 @@ from neurochip.engines.session import Session
 from neurochip.frontends.lava_scripts import synapses
 from neurochip.frontends.lava_scripts.cells import NEURONS, cell_of, is_float, is_graded
 from neurochip.frontends.lava_scripts.graph import Node, Wire
+from neurochip.frontends.lava_scripts.partition import absent_from_cores
 from neurochip.frontends.lava_scripts.synapses import LEARNED, LEARNERS, TRACED
 from neurochip.importing.scripts.playback import Options, ScalesExceeded
 from neurochip.model.cells import LoihiLIF, SpikeArray
-from neurochip.model.lava_cells import GradedVec
+from neurochip.model.lava_cells import GradedVec, LIFReset
 from neurochip.model.network import Network
 from neurochip.model.parts import Part, Population, Projection
 from neurochip.model.stimuli import StepCurrent
@@ -25,6 +26,8 @@ from neurochip.support.errors import Refusal
 
 # A population and one of its variables, or "spikes".
 Signal = tuple[str, str]
+# How the populations that stand between a connection and the host are named after it.
+SOURCE, SINK, TEACHER = "into ", "out of ", "back into "
 
 
 class Chip:
@@ -64,7 +67,7 @@ class Chip:
         wires, sizes = node.into("s_in"), (node.size("s_in"), node.size("a_out"))
         pre = wires[0].source.label, wires[0].order.ravel()
         if wires[0].source in host:
-            pre = f"into {node.label}", np.arange(sizes[0])
+            pre = SOURCE + node.label, np.arange(sizes[0])
             cell = GradedVec() if synapses.takes_grades(node) else SpikeArray()
             self._populations[pre[0]], self.feeds[pre[0]] = (
                 Population(pre[0], sizes[0], cell),
@@ -74,14 +77,20 @@ class Chip:
         for wire in node.outputs:
             if wire.target in host:
                 # Sums leave a core only as the spikes of some cell.
-                label = f"out of {node.label}"
+                label = SINK + node.label
                 self._populations[label] = Population(label, sizes[1], GradedVec())
                 self.taps[wire], ends[label, ""] = (label, "out"), np.arange(sizes[1])
             else:
                 second = NEURONS[wire.target.stock].ports.index(wire.port)
                 ends[wire.target.label, "second " * second] = np.argsort(wire.order.ravel())
         for wire in node.into("s_in_bap"):
-            ends[wire.source.label, ""] = np.arange(sizes[1])
+            label = TEACHER + node.label if wire.source in host else wire.source.label
+            ends[label, ""] = np.arange(sizes[1])
+            if wire.source in host:
+                # Synapses hear only their own targets, so these fire whenever the host says.
+                echo = LIFReset(du=4095, dv=4096, vth=0)
+                self._populations[label] = Population(label, sizes[1], echo)
+                self.feeds[label] = node.into("s_in_bap")
         self._links[node] = [
             (node.label + f" to {prefix}{post}" * (len(ends) > 1), pre, (post, order), prefix)
             for (post, prefix), order in ends.items()
@@ -131,9 +140,9 @@ class Chip:
                 self.session.apply(Change(part))
 
     def _require_kept(self, node: Node, name: str, *more: str) -> None:
-        if node.stock not in NEURONS and name in (*synapses.ABSENT, *more):
+        if name in (*(absent := absent_from_cores(node)), *more):
             cause = "The process is on the chip, whose cores give no such access."
-            remedy = "Connect a Monitor to its a_buff, which puts the process on the host."
+            remedy = f"Let a Monitor probe its {absent[0]}, which puts the process on the host."
             raise Refusal(f"cannot reach {name} of the process {node.label!r}", cause, remedy)
 
     def _parts_of(self, node: Node) -> list[Any]:

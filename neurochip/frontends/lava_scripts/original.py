@@ -3,15 +3,18 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from neurochip.comparison.verification import Verification, is_active
 from neurochip.engines.rerecording import change_recording
+from neurochip.frontends.lava_scripts.chip import SINK, SOURCE, TEACHER
 from neurochip.frontends.lava_scripts.diversion import diverted
 from neurochip.frontends.lava_scripts.front_end import TARGET
 from neurochip.frontends.lava_scripts.graph import Node
+from neurochip.frontends.lava_scripts.host import Channel
 from neurochip.frontends.lava_scripts.runtime import Runtime
 from neurochip.frontends.lava_scripts.synapses import synapses_of
 from neurochip.importing.scripts.runner import Script, execute
@@ -67,13 +70,20 @@ class FixedOriginal(_Rerun, SignalOriginal):
         options.pop("discard", None)
         network = replace(self.imported(duration), tuning=options.pop("tuning", None) or {})
         compiled = program_of(network, options.pop("target", TARGET), duration, options)
-        program = change_recording(
-            compiled, lambda x: replace(x, record=["spikes", *x.cell.variables], sample_every=1)
-        )
+        program = change_recording(compiled, _recording_all)
         ours, network = runner.run("emulator", program, "emulator"), program.network
         same = identity(ours, self.record(network))
         names = network.name, program.target.name, "lava"
         return Verification(*names, ours.duration, same, network.findings, is_active(ours))
+
+
+def _recording_all(population: Population) -> Population:
+    names = () if population.label.startswith(TEACHER) else population.cell.variables
+    return replace(population, record=["spikes", *names], sample_every=1)
+
+
+def _sum_of_last(channels: Sequence[Channel]) -> Array:
+    return np.sum([channel.last.ravel() for channel in channels], axis=0)
 
 
 class _HeardAll(BaseException):
@@ -106,10 +116,12 @@ class _Listener:
         runtime.watcher = self._watch
 
     def _sender(self, label: str) -> Callable[[], Array]:
-        if label not in self._nodes and label.startswith("into "):
-            wires = self._nodes[label.removeprefix("into ")].into("s_in")
-            return lambda: np.sum([self._runtime.channels[x].last.ravel() for x in wires], axis=0)
-        node = self._nodes.get(label) or self._nodes[label.removeprefix("out of ")]
+        for prefix, port in ((SOURCE, "s_in"), (TEACHER, "s_in_bap")):
+            if label not in self._nodes and label.startswith(prefix):
+                wires = self._nodes[label.removeprefix(prefix)].into(port)
+                channels = [self._runtime.channels[wire] for wire in wires]
+                return partial(_sum_of_last, channels)
+        node = self._nodes.get(label) or self._nodes[label.removeprefix(SINK)]
         tap = _Tap(node, "s_out" if label in self._nodes else "a_out")
         return lambda: tap.last
 

@@ -30,18 +30,26 @@ def hosted(nodes: Sequence[Node]) -> dict[Node, str]:
             return host
 
 
+def absent_from_cores(node: Node) -> list[str]:
+    """Those of its variables that hold a state which no core has."""
+    absent = ["a_buff", "a_buf", "x0", "y0", "tx", "ty"]
+    if node.stock in NEURONS:
+        absent = [name for name in "v" if name not in cell_of(node).variables]
+    return [name for name in absent if hasattr(node.process, name)]
+
+
 def _by_itself(node: Node) -> str:
     if node.stock in NEURONS:
         if is_float(node) and "u" in node.watched:
             return "A reference port leads to its current, which a core keeps in other units."
-        if is_graded(cell := cell_of(node)) and "v" not in cell.variables and "v" in node.watched:
-            return "A reference port leads to its v, which a core does not keep."
-        fault = cell.fault(node.size("s_out"))
-        return fault[0] if fault else ""
-    if node.stock not in CONNECTIONS:
+    elif node.stock not in CONNECTIONS:
         return "No core runs its model." if node.stock else "It is written in Python."
-    if absent := node.watched & set(synapses.ABSENT):
-        return f"A reference port leads to its {min(absent)}, which a core does not keep."
+    for name in absent_from_cores(node):
+        if name in node.watched or node.get(name).any():
+            return f"Its {name} is watched or does not start at 0, and a core does not keep it."
+    if node.stock in NEURONS:
+        fault = cell_of(node).fault(node.size("s_out"))
+        return fault[0] if fault else ""
     if is_float(node) and synapses.takes_grades(node):
         return "It takes graded spikes in floating point."
     if "Delay" in node.stock and node.model.delays.max() > _LONGEST_DELAY:
@@ -55,8 +63,10 @@ def _of_rule(node: Node) -> str:
         model._learning_rule, lava("magma.core.learning.learning_rule").Loihi2FLearningRule
     ):
         return "Its rule has a third factor."
-    if synapses.takes_grades(node) or model.num_weight_bits != 8:
-        return "It learns from graded spikes, or with weights of fewer than 8 bits."
+    if model.num_weight_bits != 8:
+        return "It learns with weights of fewer than 8 bits."
+    if np.ptp(model.x1) or any(node.get(x).any() for x in ("x2", "y1", "y2", "y3")):
+        return "Its traces do not start at 0."
     fault = synapses.rule_of(node).fault(np.size(synapses.synapses_of(node).pre))
     return fault[0] if fault else ""
 
@@ -87,7 +97,8 @@ def _of_connection(node: Node, host: Collection[Node], late: Collection[Node]) -
         wires = (*node.into("s_in_bap"), *node.outputs)
         ends = {wire.target if wire.source is node else wire.source for wire in wires}
         plain = all(wire.is_straight for wire in wires) and len(node.outputs) <= 1
-        if not (plain and len(ends) == 1 and all(_is_binary(x, host) for x in ends)):
+        taught = ends and not targets and all(x in host and x not in late for x in ends)
+        if not (taught or (plain and len(ends) == 1 and all(_is_binary(x, host) for x in ends))):
             return "It learns from other spikes than those of its target on the chip."
     elif not targets:
         return "It has no target."

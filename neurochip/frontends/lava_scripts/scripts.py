@@ -1,5 +1,6 @@
 """Runs a Lava script with the chip in the place of Lava's runtime."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +15,7 @@ from neurochip.importing.scripts.runner import Captured, Script, execute, withou
 from neurochip.model.network import Network
 from neurochip.model.recording import Recording
 from neurochip.model.timeline import Run
-from neurochip.support.errors import ModelError
+from neurochip.support.errors import ModelError, Refusal
 from neurochip.support.findings import Finding
 
 _OWN = {"target": TARGET}
@@ -35,8 +36,8 @@ class _Ended:
         )
 
     def results(self) -> tuple[Recording, Program | None]:
-        if not (session := self.runtime.chip.session):
-            return Recording(1.0, TARGET, "host", (), findings=self.findings), None
+        session = self.runtime.chip.session
+        assert session
         recording = session.recording()
         return replace(recording, findings=(*self.findings, *recording.findings)), session.program
 
@@ -44,7 +45,8 @@ class _Ended:
         if duration is not None:
             self.runtime.go_on(max(Run(duration).steps(1.0) - self.runtime.step, 0))
         chip = self.runtime.chip
-        network = chip.session.history() if chip.session else Network(())
+        assert chip.session
+        network = chip.session.history()
         kind = FloatOriginal if any(map(is_float, chip.nodes)) else FixedOriginal
         original = kind(self.script.staged(), self.position, self.network)
         named = replace(network, name=self.script.path.stem, findings=self.findings)
@@ -64,8 +66,8 @@ def play(script: Script) -> list[Captured]:
         if is_fixed and own.get("engine") == "float" and not staging.own_sake:
             # Its integers are the model itself, and what it reads decides what it does next.
             del own["engine"]
-        if len(runtimes) < len(staging.foreseen):
-            runtime.chip.foreseen = staging.foreseen[len(runtimes)].timeline
+        if (earlier := sum(bool(x.chip.nodes) for x in runtimes)) < len(staging.foreseen):
+            runtime.chip.foreseen = staging.foreseen[earlier].timeline
         runtimes.append(runtime)
         return runtime
 
@@ -76,7 +78,16 @@ def play(script: Script) -> list[Captured]:
         for runtime in runtimes:
             runtime.stop()
     ended = [_Ended(script, runtime, position) for position, runtime in enumerate(runtimes)]
+    on_chip = [x for x in ended if x.runtime.chip.session]
+    reasons = dict.fromkeys(str(one) for x in ended if x not in on_chip for one in x.findings)
+    if not (on_chip or staging.own_sake):
+        cause = next(iter(reasons), "It runs no neurons or connections.")
+        raise Refusal(f"{script.path} leaves nothing for a chip", cause, "Use `neurochip run`.")
+    if staging.own_sake and (reasons or not on_chip):
+        whole = "a network of it" if on_chip else "it"
+        print(f"{script.path.name}: no part of {whole} ran on the chip.", file=sys.stderr)
+        sys.stderr.writelines(f"  {reason}\n" for reason in reasons)
     return [
         Captured(x.network(), dict(_OWN), x.runtime.closed_loop, x.results, x.network)
-        for x in ended
+        for x in on_chip
     ]

@@ -10,7 +10,6 @@ from neurochip.frontends.lava_scripts.diversion import lava
 from neurochip.frontends.lava_scripts.graph import Node
 from neurochip.model.connectivity import Listed, Synapses
 from neurochip.model.connectors.convolution import Convolution
-from neurochip.model.connectors.matrix import Matrix
 from neurochip.model.lava_rules import TRACES, LavaRule
 from neurochip.model.parts import Projection
 from neurochip.support.arrays import Array
@@ -24,8 +23,6 @@ CONNECTIONS = (
 # What a learning connection has for each synapse, and for each neuron, with its field on a core.
 LEARNED = {"weights": "synapse.weight", "tag_1": "synapse.tag_1", "tag_2": "synapse.tag_2"}
 TRACED = {x: ("pre.trace" if x[0] == "x" else "post.trace", int(x[1]) - 1) for x in TRACES}
-# The variables of connections that no core has.
-ABSENT = "a_buff", "a_buf", "x0", "y0", "tx", "ty"
 
 
 def takes_grades(node: Node) -> bool:
@@ -52,15 +49,15 @@ def settle_weights(node: Node) -> None:
 
 
 def synapses_of(node: Node) -> Synapses:
-    """With signed weights, between the elements of its two ports. A sparse one keeps its zeros."""
+    """With signed weights, between the elements of its ports. One that learns keeps its zeros."""
     model = node.model
     if "Conv" in node.stock:
         return _convolution(node)
     if sparse.issparse(model.weights):
         post, pre, weight = lava("utils.sparse").find(model.weights, explicit_zeros=True)
     else:
-        post, pre = np.indices(model.weights.shape, np.int32).reshape(2, -1)
-        weight = model.weights.ravel()
+        post, pre = np.nonzero((model.weights != 0) | (node.stock in LEARNERS))
+        weight = model.weights[post, pre]
     delays = np.ravel(model.delays[post, pre]) if "Delay" in node.stock else np.zeros(1)
     return Synapses(pre, post, weight.astype(float), np.broadcast_to(delays + 1.0, pre.shape))
 
@@ -91,13 +88,8 @@ def projections_of(
         return [Projection(pre[0], post[0], listed, label=label, dynamics=rule_of(node))]
     projections, weight = list[Projection](), own.weight * 2.0**exponent
     for sign, receptor in ((1, "excitatory"), (-1, "inhibitory")):
-        # Each sign has all synapses, so that a weight that is set can change its sign.
-        signed = np.where(sign * weight > 0, weight, 0.0)
-        synapses: Any = Listed(sources, targets, signed, own.delay)
-        if "Dense" in node.stock and "Delay" not in node.stock:
-            matrix = np.zeros((post[1].size, pre[1].size))
-            matrix[targets, sources] = signed
-            synapses = Matrix(matrix, 1.0)
+        these = np.flatnonzero(sign * weight > 0)
+        synapses = Listed(sources[these], targets[these], weight[these], own.delay[these])
         twin = projections[0].label if projections and exponent < 0 else ""
         more: dict[str, Any] = {"floored": max(-exponent, 0), "summed_with": twin}
         name = f"{label}, {receptor}"
@@ -119,6 +111,7 @@ def rule_of(node: Node) -> LavaRule:
     return LavaRule(
         **{name: getattr(given, f"{name}_str") or "" for name in ("dw", "dd", "dt")},
         **traces,
+        x1_start=int(model.x1[0]),
         t_epoch=given.t_epoch,
         seed=given.rng_seed,
         sign_mode=model.sign_mode.name.lower(),
@@ -126,6 +119,7 @@ def rule_of(node: Node) -> LavaRule:
         negative=(own.weight < 0).astype(int),
         tag_1=each("tag_1"),
         tag_2=each("tag_2"),
+        payload=int(model._graded_spike_cfg),
         hears=bool(node.into("s_in_bap")),
         delivers=bool(node.outputs),
     )

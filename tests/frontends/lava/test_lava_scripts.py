@@ -84,6 +84,29 @@ def test_the_comparison_fails_if_a_weight_is_misread(tmp_path, monkeypatch):
     assert network.original.compare(None).judgement.outcome == "failed"
 
 
+@pytest.mark.parametrize("mode", range(4))
+def test_graded_spikes_teach_as_in_lavas_models(tmp_path, mode):
+    text = f"""
+from lava.magma.core.learning.constants import GradedSpikeCfg
+from lava.magma.core.learning.learning_rule import Loihi2FLearningRule
+from lava.proc.dense.process import LearningDense
+rng = np.random.default_rng(0)
+traces = dict(x1_impulse=9, x1_tau=6, x2_impulse=20, x2_tau=3, y1_impulse=30, y1_tau=4)
+rule = Loihi2FLearningRule(dw="2^-3 * y0 * x1 - 2^-7 * x0 * y1 * x2", t_epoch=3, **traces)
+own = dict(num_message_bits=8, graded_spike_cfg=GradedSpikeCfg({mode}))
+dense = LearningDense(weights=np.full((4, 6), 160), learning_rule=rule, **own)
+dense.x1.init = 90
+values = rng.integers(0, 255, (6, 99)) * (rng.random((6, 99)) < 0.3)
+source.RingBuffer(data=values).s_out.connect(dense.s_in)
+source.RingBuffer(data=rng.random((4, 99)) < 0.1).s_out.connect(dense.s_in_bap)
+dense.run(RunSteps(99), FIXED)
+assert np.ptp(dense.weights.get())
+"""
+    network = played(written(tmp_path, text)).network
+    assert [x.learns for x in network.projections] == [True]
+    assert network.original.compare(None).judgement.outcome == "passed"
+
+
 def test_a_floating_point_script_is_lavas_in_float_and_near_it_on_the_chip(lava, tmp_path):
     path = written(tmp_path, FLOATING)
     theirs = in_lava(lava, path, tmp_path / "lava.npz")
@@ -120,14 +143,18 @@ assert fired == [0, 1, 0, 1], fired
     assert played(written(tmp_path, text)).network.duration == 4
 
 
-def test_a_model_that_no_core_runs_is_named_and_runs_on_the_host(tmp_path):
+def test_a_model_that_no_core_runs_is_named_and_runs_on_the_host(tmp_path, capsys):
     text = """
 cells = TernaryLIF(shape=(1,), du=0, dv=0, bias_mant=-1, vth_lo=-9, vth_hi=9, name="three ways")
 cells.run(RunSteps(5), FLOAT)
 assert cells.v.get() == -5
 """
-    (finding,) = played(written(tmp_path, text)).network.findings
-    assert (finding.code, finding.subject) == ("host-computed", "process 'three ways'")
+    path, reason = written(tmp_path, text), "process 'three ways': It is on the host"
+    assert play(Script(path, (), Staging(own_sake=True), "stdout")) == []
+    assert reason in capsys.readouterr().err
+    with pytest.raises(Refusal, match="leaves nothing for a chip") as refusal:
+        play(Script(path))
+    assert reason in refusal.value.cause
 
 
 def test_a_loop_without_a_connection_is_refused_where_lava_hangs(tmp_path):
@@ -151,4 +178,4 @@ assert dense.a_buff.get() == 7
 """
     with pytest.raises(Refusal, match="cannot reach a_buff"):
         played(written(tmp_path, text.format("")))
-    played(written(tmp_path, text.format("Monitor().probe(dense.a_buff, 5)")))
+    assert played(written(tmp_path, text.format("Monitor().probe(dense.a_buff, 5)"))).network
