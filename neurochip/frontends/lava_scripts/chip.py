@@ -28,6 +28,8 @@ from neurochip.support.errors import Refusal
 Signal = tuple[str, str]
 # How the populations that stand between a connection and the host are named after it.
 SOURCE, SINK, TEACHER = "into ", "out of ", "back into "
+# So many single steps cost as much as giving the session a whole stretch of input.
+_FEW_STEPS = 24
 
 
 class Chip:
@@ -45,6 +47,7 @@ class Chip:
         self.taps: dict[Wire, Signal] = {}
         self.foreseen: Sequence[Event] = ()
         self.session: Session | None = None
+        self._held: set[str] = set()
         self._populations: dict[str, Population] = {}
         self._links: dict[Node, list[tuple[str, tuple[str, Array], tuple[str, Array], str]]] = {}
         self._currents = {x.label: _FloatCurrent(x) for x in nodes if x.stock == "PyLifModelFloat"}
@@ -185,12 +188,17 @@ class Chip:
     ) -> dict[Signal, Array]:
         """Many steps at once. Inputs and results have a row for each, as it has ended."""
         start = self.session.step if self.session else 0
+        if start and steps <= _FEW_STEPS:
+            each = [self.step({x: y[k] for x, y in inputs.items()}, wanted) for k in range(steps)]
+            return {signal: np.array([one[signal] for one in each]) for signal in wanted}
 
         def parts() -> list[Part]:
             return [self._input(label, x, start) for label, x in self._given(inputs, steps)]
 
         with self._scales_may_fail():
             if session := self.session:
+                while self._held:
+                    session.set_current(self._held.pop(), 0.0)
                 for part in parts():
                     session.apply(Change(part))
             session = session or self._start(parts, steps)
@@ -199,7 +207,9 @@ class Chip:
         for label, name in wanted:
             rows = results[label, name] = np.zeros((steps, self._populations[label].size))
             if name == "spikes":
-                rows[piece.spikes[label].steps - start, piece.spikes[label].neurons] = 1
+                spikes = piece.spikes[label]
+                new = spikes.steps >= start
+                rows[spikes.steps[new] - start, spikes.neurons[new]] = 1
             else:
                 trace = piece.traces[label][name]
                 rows[:] = trace.values[trace.steps > start]
@@ -212,8 +222,8 @@ class Chip:
         rows = np.vstack([rows, np.zeros(own.size)])
         return StepCurrent(f"input of {label}", label, start + np.arange(len(rows)), rows)
 
-    def step(self, inputs: Mapping[str, Array]) -> dict[Signal, Array]:
-        """One step, at the least cost. It gives what the taps carry."""
+    def step(self, inputs: Mapping[str, Array], wanted: Collection[Signal]) -> dict[Signal, Array]:
+        """One step, at the least cost."""
         with self._scales_may_fail():
             session = self.session or self._start(list, 1)
             for label, (row,) in self._given({k: x[None] for k, x in inputs.items()}, 1):
@@ -221,9 +231,10 @@ class Chip:
                     session.inject(label, np.flatnonzero(row))
                 else:
                     session.set_current(label, row)
+                    self._held.add(label)
             fired = session.exchange()
         results = {}
-        for label, name in set(self.taps.values()):
+        for label, name in wanted:
             if name == "spikes":
                 size = self._populations[label].size
                 results[label, name] = np.bincount(fired[label], minlength=size)

@@ -188,7 +188,7 @@ class Runtime:
             label: np.sum([self.channels[wire].recv().ravel() for wire in wires], axis=0)
             for label, wires in self.chip.feeds.items()
         }
-        results = self.chip.step(inputs)
+        results = self.chip.step(inputs, set(self.chip.taps.values()))
         for wire, signal in self.chip.taps.items():
             self.channels[wire].send(results[signal].reshape(self.channels[wire].shape))
 

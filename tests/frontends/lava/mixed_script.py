@@ -106,8 +106,8 @@ def main():
     listen.probe(ringing.s_out, 90)
 
     found = {}
-    for run in range(3):
-        maps.run(RunSteps(30), Loihi2SimCfg(select_tag="fixed_pt", select_sub_proc_model=True))
+    for run, steps in enumerate((30, 4, 56)):
+        maps.run(RunSteps(steps), Loihi2SimCfg(select_tag="fixed_pt", select_sub_proc_model=True))
         for variable in (layer.v, ringing.real, learner.weights, learner.x1):
             found[f"{variable.name} {run}"] = variable.get()
         layer.v.set(np.arange(6) * 1000)

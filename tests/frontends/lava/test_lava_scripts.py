@@ -40,8 +40,8 @@ dense, cells = Dense(weights=rng.normal(0.3, 1, (5, 8))), LIF(shape=(5,), du=0.3
 given.s_out.connect(dense.s_in), dense.a_out.connect(cells.a_in)
 source.RingBuffer(data=rng.random((5, 7))).s_out.connect(cells.a_in)
 found = {}
-for run in range(3):
-    cells.run(RunSteps(20), FLOAT)
+for run, steps in enumerate((20, 5, 35)):
+    cells.run(RunSteps(steps), FLOAT)
     found[f"u{run}"], found[f"v{run}"] = cells.u.get(), cells.v.get()
     cells.u.set(np.arange(5.0))
 cells.stop()
