@@ -27,6 +27,7 @@ from neurochip.nengo.placing import Placed, is_spiking, name_of
 from neurochip.nengo.probing import ModelProbes, StateProbe
 from neurochip.nengo.reading import ModelReader
 from neurochip.nengo.rectifiers import GENERIC_REST, Rectifiers
+from neurochip.nengo.smoothing import drop_needless
 from neurochip.nengo.wiring import ProjectionBuilder
 from neurochip.support.errors import ModelError, NeurochipError, Refusal, Refusals
 from neurochip.support.findings import Finding
@@ -146,6 +147,7 @@ def _built(reader: ModelReader, relays: bool | None) -> BuiltModel:
     graph, links, chip = reader.graph, reader.links(), chip_of(reader.target)
     for placed in reader.placed.values():
         placed.forget_rates()
+    drop_needless(graph, links)
     wiring = ProjectionBuilder(graph, links, reader.dt, relays, coarse=chip.weight_exponents)
     probes = [probe for probe in model.probes if probe not in sampled]
     plan = Plan(graph, links, wiring.ports, probes, model.dt)
@@ -242,7 +244,7 @@ def _cell_findings(reader: ModelReader) -> list[Finding]:
         if each.cells.literal or ensemble in probed:
             name = name_of(ensemble, reader.network)
             findings.append(_literal_finding(ensemble, name, each, reader.model.params[ensemble]))
-    if added := [each.tuning.smoothing for each in placed.values() if each.tuning.smoothing]:
+    if added := [x.tuning.smoothing for x in quick if x.cells.smoothing and x.tuning.smoothing]:
         message = (
             f"{len(added)} ensembles are mostly silent at rest, and get {added[0]:g} ms more on "
             "their synapses against noise. A loop through them is that much slower at each."

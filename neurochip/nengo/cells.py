@@ -52,6 +52,8 @@ class EnsembleCells:
     refractory: Values = 0.0
     voltage: Values = 0.0
     lag: float = 0.0
+    # The steps that paths into it get against noise. They have been taken off `lag`.
+    smoothing: float = 0.0
     # The steps by which what they carry is late already, for their receivers to make up.
     behind: int = 0
     unit: float = 16.0

@@ -206,6 +206,7 @@ def _cells(label: str, tunings: list[Tuning], voltage: Array, fed: bool) -> Ense
         reset=np.repeat([x.reset for x in tunings], sizes),
         voltage=voltage,
         lag=float(np.mean([x.lag for x in tunings])),
+        smoothing=float(np.mean([x.smoothing for x in tunings])) / dt,
         dt=dt,
     )
 

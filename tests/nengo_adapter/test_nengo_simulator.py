@@ -151,6 +151,22 @@ def test_relay_cells_add_little_noise_to_the_small_values_of_a_long_vector():
     assert relayed.std(axis=0).mean() < 1.2 * full.std(axis=0).mean()
 
 
+@pytest.mark.parametrize(("also_from_source", "smoothed"), [(False, 2), (True, 3)])
+def test_what_was_smoothed_twice_is_not_slowed_again(also_from_source, smoothed):
+    with nengo.Network(seed=0) as model:
+        source, high = nengo.Ensemble(20, 1), nengo.dists.Uniform(0.2, 0.8)
+        gates = [nengo.Ensemble(20 + k, 1, intercepts=high, label=f"gate {k}") for k in range(3)]
+        for pre, post in zip([source, *gates], gates, strict=False):
+            nengo.Connection(pre, post)
+        if also_from_source:
+            nengo.Connection(source, gates[2])
+        nengo.Probe(gates[2])
+    network = from_nengo(model, 1.0, "loihi2")
+    assert [x.count for x in network.findings if x.code == "slower-synapses"] == [smoothed]
+    second, third = (network.population(f"gate {k}").cell.tau_syn_E for k in (1, 2))
+    assert (second - third > 0.5) == (smoothed == 2)
+
+
 def test_the_basal_ganglia_choose():
     with nengo.Network(seed=0) as model:
         ganglia, thalamus = nengo.networks.BasalGanglia(5), nengo.networks.Thalamus(5)
