@@ -15,6 +15,7 @@ from neurochip.engines.cpu.kernels.sorting import take_places
 from neurochip.engines.cpu.layout import Layout
 from neurochip.engines.cpu.pending_input import ARRIVAL
 from neurochip.model.connectivity import Connectivity, Synapses
+from neurochip.model.lava_rules import LavaRule
 from neurochip.model.recording import Trace
 from neurochip.support.arrays import Array, Values
 from neurochip.support.copying import copy_with_own
@@ -136,7 +137,11 @@ class PlasticSynapses:
         if self.pathway.projection.synapses is old.pathway.projection.synapses:
             self.synapses["weight"] = self._converted(old, exactly)
         if self.rule is old.rule:
-            for name in self.rule.synapse.keys() - {"weight", *self.plastic.synapses}:
+            # The tags of a `LavaRule` are only first values, unless the rule is new.
+            dynamics = self.pathway.projection.dynamics
+            same = isinstance(dynamics, LavaRule) and dynamics is old.pathway.projection.dynamics
+            given = () if same else self.plastic.synapses
+            for name in self.rule.synapse.keys() - {"weight", *given}:
                 self.synapses[name] = old.in_stream_order(old.synapses[name])[self.ids]
             self.pres[:], self.shared[:] = old.pres[old.owner], old.shared[old.owner]
             self.posts[:] = old.posts

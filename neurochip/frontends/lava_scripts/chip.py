@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from neurochip.engines.session import Session
 from neurochip.frontends.lava_scripts import synapses
 from neurochip.frontends.lava_scripts.cells import NEURONS, cell_of, is_float, is_graded
+from neurochip.frontends.lava_scripts.float_current import FloatCurrent
 from neurochip.frontends.lava_scripts.graph import Node, Wire
 from neurochip.frontends.lava_scripts.partition import absent_from_cores
 from neurochip.frontends.lava_scripts.synapses import LEARNED, LEARNERS, TRACED
@@ -50,7 +50,7 @@ class Chip:
         self._held: set[str] = set()
         self._populations: dict[str, Population] = {}
         self._links: dict[Node, list[tuple[str, tuple[str, Array], tuple[str, Array], str]]] = {}
-        self._currents = {x.label: _FloatCurrent(x) for x in nodes if x.stock == "PyLifModelFloat"}
+        self._currents = {x.label: FloatCurrent(x) for x in nodes if x.stock == "PyLifModelFloat"}
         for node in nodes:
             if node.stock in NEURONS:
                 self._add_neurons(node, host)
@@ -72,10 +72,8 @@ class Chip:
         if wires[0].source in host:
             pre = SOURCE + node.label, np.arange(sizes[0])
             cell = GradedVec() if synapses.takes_grades(node) else SpikeArray()
-            self._populations[pre[0]], self.feeds[pre[0]] = (
-                Population(pre[0], sizes[0], cell),
-                wires,
-            )
+            self._populations[pre[0]] = Population(pre[0], sizes[0], cell)
+            self.feeds[pre[0]] = wires
         ends = {}
         for wire in node.outputs:
             if wire.target in host:
@@ -113,7 +111,8 @@ class Chip:
         if not self.session:
             return node.get(name)
         if self.has_trace(node, name):
-            return self.session.read(node.label, name)
+            with self._scales_may_fail():
+                return self.session.read(node.label, name)
         if name == "u" and node.label in self._currents:
             return self._currents[node.label].whole(self.session)
         if node.stock in LEARNERS and name in LEARNED:
@@ -127,6 +126,9 @@ class Chip:
         if self.session and node.stock in LEARNERS:
             for learned in LEARNED:
                 node.set(learned, self.read(node, learned))
+        if self.session and (name == "du" or node.stock not in NEURONS):
+            for one in self._currents.values():
+                one.catch_up(self.session)
         node.set(name, values)
         node.model.on_var_update()
         if not self.session:
@@ -137,8 +139,6 @@ class Chip:
         elif name == "u" and (current := self._currents.get(node.label)):
             current.of_host += node.get(name) - current.whole(self.session)
         else:
-            for current in self._currents.values():
-                current.catch_up(self.session)
             for part in self._parts_of(node):
                 self.session.apply(Change(part))
 
@@ -153,9 +153,8 @@ class Chip:
             synapses.settle_weights(node)
             return [x for link in self._links[node] for x in synapses.projections_of(node, *link)]
         old = self._populations[node.label]
-        cell = cell_of(node, fed=bool(self.session) and not isinstance(old.cell, LoihiLIF))
+        cell = cell_of(node, fed=not isinstance(old.cell, LoihiLIF))
         if not self.session:
-            cell = cell_of(node, fed=node.label in self.feeds)
             names = [name for name in cell.variables if name != "out"]
             old = replace(old, initial={name: node.get(name).astype(float) for name in names})
             if hasattr(node.model, "scale_threshold"):
@@ -244,63 +243,10 @@ class Chip:
 
     @contextmanager
     def _scales_may_fail(self) -> Iterator[None]:
-        started = bool(self.session)
         try:
             yield
         except Refusal as error:
             scaled = any(map(is_float, self.nodes)) and self._options.get("engine") != "float"
-            if scaled and (started or self.session) and not self.foreseen:
+            if scaled and self.session and not self.foreseen:
                 raise ScalesExceeded(error.headline, error.cause, error.remedy) from None
             raise
-
-
-class _FloatCurrent:
-    """The current u of a floating-point LIF, which a `DiscreteLIF` does not show.
-
-    The host filters what it sends itself, and injects that. The share of the synapses is worked
-    out from the chip's spikes when it is asked for.
-    """
-
-    def __init__(self, node: Node) -> None:
-        self._node, self._step, self._fed = node, 0, False
-        self.of_host, self._of_synapses = np.zeros((2, node.size("s_out")))
-        self._started = False
-
-    @property
-    def is_used(self) -> bool:
-        if not self._started:
-            self.of_host, self._started = self._node.get("u").astype(float), True
-        self._fed |= bool(self.of_host.any())
-        return self._fed
-
-    def filtered(self, rows: Array | None, steps: int) -> Array:
-        self._fed = self.is_used or rows is not None
-        kept, out = 1 - self._node.get("du"), np.empty((steps, self.of_host.size))
-        for k in range(steps):
-            out[k] = self.of_host = self.of_host * kept + (0 if rows is None else rows[k])
-        return out
-
-    def whole(self, session: Session) -> Array:
-        self.catch_up(session)
-        return self.of_host + self._of_synapses
-
-    def catch_up(self, session: Session) -> None:
-        if (now := session.step) == self._step:
-            return
-        network, recording, kept = session.network, session.recording(), 1 - self._node.get("du")
-        self._of_synapses *= kept ** (now - self._step)
-        for projection in (x for x in network.projections if x.post == self._node.label):
-            own, spikes = projection.synapses.gather(), recording.spikes(projection.pre)
-            shape = self.of_host.size, network.population(projection.pre).size
-            for delay in np.unique(own.delay):
-                arrivals, these = spikes.steps + int(delay), own.delay == delay
-                new = (arrivals >= self._step) & (arrivals < now)
-                places = spikes.neurons[new], now - 1 - arrivals[new]
-                fired = sparse.csr_array((np.ones(new.sum()), places), (shape[1], now - self._step))
-                weights = sparse.csr_array(
-                    (own.weight[these], (own.post[these], own.pre[these])), shape
-                )
-                sums = (weights @ fired).tocoo()
-                left = sums.data * np.broadcast_to(kept, shape[0])[sums.row] ** sums.col
-                self._of_synapses += np.bincount(sums.row, left, shape[0])
-        self._step = now

@@ -85,7 +85,8 @@ def projections_of(
     sources, targets = pre[1].take(own.pre), post[1].take(own.post)
     if node.stock in LEARNERS:
         listed = Listed(sources, targets, np.abs(own.weight) * 2.0**exponent, 1.0)
-        return [Projection(pre[0], post[0], listed, label=label, dynamics=rule_of(node))]
+        rule = rule_of(node)
+        return [Projection(pre[0], post[0], listed, label=label, dynamics=rule, keeps_traces=True)]
     projections, weight = list[Projection](), own.weight * 2.0**exponent
     for sign, receptor in ((1, "excitatory"), (-1, "inhibitory")):
         these = np.flatnonzero(sign * weight > 0)

@@ -112,6 +112,7 @@ def main():
             found[f"{variable.name} {run}"] = variable.get()
         layer.v.set(np.arange(6) * 1000)
         layer.weights.set(weights(6, 18) // 2 * 2)
+        learner.weights.set(weights(3, 6, least=0))
         pupils.bias_mant.set(np.array([100, 0, -50]))
     found["changes"] = changes.data.get()
     found["pupils"] = watch.get_data()[pupils.name]["v"]

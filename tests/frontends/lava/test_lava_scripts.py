@@ -43,7 +43,7 @@ found = {}
 for run, steps in enumerate((20, 5, 35)):
     cells.run(RunSteps(steps), FLOAT)
     found[f"u{run}"], found[f"v{run}"] = cells.u.get(), cells.v.get()
-    cells.u.set(np.arange(5.0))
+    cells.u.set(np.arange(5.0)), dense.weights.set(dense.weights.get()[::-1])
 cells.stop()
 np.savez(__import__("sys").argv[1], **found)
 """
@@ -105,6 +105,22 @@ assert np.ptp(dense.weights.get())
     network = played(written(tmp_path, text)).network
     assert [x.learns for x in network.projections] == [True]
     assert network.original.compare(None).judgement.outcome == "passed"
+
+
+def test_tags_outlast_a_change_of_other_weights(tmp_path):
+    text = """
+from lava.magma.core.learning.learning_rule import Loihi2FLearningRule
+from lava.proc.dense.process import LearningDense
+a, b, plain = LIF(shape=(1,), bias_mant=999), LIF(shape=(1,)), Dense(weights=np.array([[7]]))
+dense = LearningDense(weights=np.array([[4]]), learning_rule=Loihi2FLearningRule(dt="2 * x0"))
+a.s_out.connect([dense.s_in, plain.s_in]), b.a_in.connect_from([dense.a_out, plain.a_out])
+a.run(RunSteps(5), FIXED)
+first = dense.tag_1.get()
+plain.weights.set(np.array([[9]]))
+a.run(RunSteps(5))
+assert first > 0 and dense.tag_1.get() == 2 * first
+"""
+    assert not played(written(tmp_path, text)).network.findings
 
 
 def test_a_floating_point_script_is_lavas_in_float_and_near_it_on_the_chip(lava, tmp_path):
