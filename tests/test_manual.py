@@ -75,6 +75,21 @@ def brian2_objects():
     return {"brian2": brian2, "cells": cells, "synapses": synapses, "monitor": monitor}
 
 
+def lava_dl_file():
+    import h5py
+
+    neuron = {"type": "SDNN", "vThMant": 1}
+    layers = (
+        {"type": "input", "shape": [1, 1, 2]},
+        {"type": "dense", "shape": [1], "weight": [[2, 4]]},
+    )
+    with h5py.File("network.net", "w") as file:
+        for number, layer in enumerate(layers):
+            for name, value in (layer | {f"neuron/{k}": x for k, x in neuron.items()}).items():
+                file[f"layer/{number}/{name}"] = value
+    return {"frames": np.arange(10).reshape(5, 2)}
+
+
 def learning_projection():
     import neurochip.pynn as sim
 
@@ -88,6 +103,7 @@ def learning_projection():
 # imports gets them from the first maker whose pattern it holds.
 MAKERS = {
     r"\.nir|images\.npz": trained_network,
+    r"network\.net": lava_dl_file,
     r"brian2\.Network": brian2_objects,
     r"projection\.record": learning_projection,
     r"\((network|recording)\b": small_network,

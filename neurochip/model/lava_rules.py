@@ -51,8 +51,8 @@ class LavaRule(Dynamics):
         dw: The change of the mantissa in an epoch.
         dd: That of the tag `d`, which Lava calls `tag_2`.
         dt: That of the tag `t`, or `tag_1`.
-        x1_impulse: What a spike adds to the trace `x1`. Each trace has such a field.
-        x1_tau: Its time constant in steps, or 0 if it lasts one step. Each trace has one too.
+        x1_impulse, x2_impulse, y1_impulse, y2_impulse, y3_impulse: What a spike adds to each trace.
+        x1_tau, x2_tau, y1_tau, y2_tau, y3_tau: Its time constant in steps, or 0 if it lasts one.
         x1_start: The first value of `x1`. The other traces start at 0.
         t_epoch: The steps between two updates, up to 63.
         seed: Lava's `rng_seed`.

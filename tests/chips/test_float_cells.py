@@ -21,6 +21,7 @@ from neurochip.compiler.mechanisms import MECHANISMS
 from neurochip.compiler.registry import named_target, quantizer_of, target_names
 from neurochip.model.cells import Cell
 from neurochip.model.equations import Defined
+from neurochip.model.lava_cells import LavaCell
 
 SIZE, STEPS, DT = 200, 40, 0.5
 EACH = np.arange(SIZE)
@@ -162,7 +163,8 @@ def test_every_kind_of_cell_has_a_case():
     kinds = [x for x in map(nc.__getattr__, nc.__all__) if isinstance(x, type)]
     neurons = {x for x in [*kinds, *MECHANISMS, *KINDS, *DESIGNS] if getattr(x, "receptors", ())}
     # Both kinds of code for a defined cell come from the same trees.
-    neurons = {x for x in neurons if not issubclass(x, Defined)}
+    # Lava's further cells have one step for both engines, which is checked against Lava.
+    neurons = {x for x in neurons if not issubclass(x, Defined | LavaCell)}
     assert neurons - {nc.Rate} == {type(case.cell) for case in CASES.values()}
     assert all(any(getattr(x.cell, name, 0) for x in CASES.values()) for name in generic.OPTIONS)
 

@@ -109,4 +109,7 @@ def test_a_float_kernel_follows_its_integer_one(target, name):
 def test_every_kind_of_synapse_has_a_case():
     kinds = [x for x in map(nc.__getattr__, nc.__all__) if isinstance(x, type)]
     changing = {x for x in [*kinds, *MECHANISMS, *RULES] if issubclass(x, Dynamics)}
-    assert changing - {nc.SynapseEquations} == {type(case.rule) for case in CASES.values()}
+    # A LavaRule has one step for both engines, which is checked against Lava.
+    assert changing - {nc.SynapseEquations, nc.LavaRule} == {
+        type(case.rule) for case in CASES.values()
+    }

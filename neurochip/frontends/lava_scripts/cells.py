@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurochip.frontends.lava_scripts.graph import Node
+from neurochip.frontends.lava_scripts.graph import Process
 from neurochip.model import lava_cells
 from neurochip.model.cells import Cell, DiscreteLIF, LoihiLIF
 from neurochip.support.arrays import Values
@@ -73,7 +73,7 @@ NEURONS = {
 }
 
 
-def cell_of(node: Node, fed: bool = False) -> Cell:
+def cell_of(node: Process, fed: bool = False) -> Cell:
     """`fed` says that the host sends straight to its port, which a `LoihiLIF` cannot take."""
     cell = NEURONS[node.stock].cell(node.model)
     if node.stock != "PyLifModelBitAcc" or fed:
@@ -82,7 +82,7 @@ def cell_of(node: Node, fed: bool = False) -> Cell:
     return cell if LoihiLIF(**own).fault(node.size("s_out")) else LoihiLIF(**own)
 
 
-def is_float(node: Node) -> bool:
+def is_float(node: Process) -> bool:
     return node.stock.endswith("Float")
 
 

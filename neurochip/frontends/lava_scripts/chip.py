@@ -11,7 +11,7 @@ from neurochip.engines.session import Session
 from neurochip.frontends.lava_scripts import synapses
 from neurochip.frontends.lava_scripts.cells import NEURONS, cell_of, is_float, is_graded
 from neurochip.frontends.lava_scripts.float_current import FloatCurrent
-from neurochip.frontends.lava_scripts.graph import Node, Wire
+from neurochip.frontends.lava_scripts.graph import Process, Wire
 from neurochip.frontends.lava_scripts.partition import absent_from_cores
 from neurochip.frontends.lava_scripts.synapses import LEARNED, LEARNERS, TRACED
 from neurochip.importing.scripts.playback import Options, ScalesExceeded
@@ -32,7 +32,7 @@ SOURCE, SINK, TEACHER = "into ", "out of ", "back into "
 _FEW_STEPS = 24
 
 
-class Chip:
+class ChipPart:
     """It keeps the `nodes`, which the host reaches through `feeds` and `taps`.
 
     Attributes:
@@ -41,7 +41,9 @@ class Chip:
         foreseen: The events that the scales are to cover, if they are known.
     """
 
-    def __init__(self, nodes: Sequence[Node], host: Collection[Node], options: Options) -> None:
+    def __init__(
+        self, nodes: Sequence[Process], host: Collection[Process], options: Options
+    ) -> None:
         self.nodes, self._options = nodes, options
         self.feeds: dict[str, list[Wire]] = {}
         self.taps: dict[Wire, Signal] = {}
@@ -49,7 +51,7 @@ class Chip:
         self.session: Session | None = None
         self._held: set[str] = set()
         self._populations: dict[str, Population] = {}
-        self._links: dict[Node, list[tuple[str, tuple[str, Array], tuple[str, Array], str]]] = {}
+        self._links: dict[Process, list[tuple[str, tuple[str, Array], tuple[str, Array], str]]] = {}
         self._currents = {x.label: FloatCurrent(x) for x in nodes if x.stock == "PyLifModelFloat"}
         for node in nodes:
             if node.stock in NEURONS:
@@ -58,7 +60,7 @@ class Chip:
             if node.stock not in NEURONS:
                 self._add_connection(node, host)
 
-    def _add_neurons(self, node: Node, host: Collection[Node]) -> None:
+    def _add_neurons(self, node: Process, host: Collection[Process]) -> None:
         if wires := [wire for wire in node.inputs if wire.source in host]:
             self.feeds[node.label] = wires
         cell = cell_of(node, fed=bool(wires))
@@ -66,7 +68,7 @@ class Chip:
         sent = node.label, "out" if is_graded(cell) else "spikes"
         self.taps |= {wire: sent for wire in node.outputs if wire.target in host}
 
-    def _add_connection(self, node: Node, host: Collection[Node]) -> None:
+    def _add_connection(self, node: Process, host: Collection[Process]) -> None:
         wires, sizes = node.into("s_in"), (node.size("s_in"), node.size("a_out"))
         pre = wires[0].source.label, wires[0].order.ravel()
         if wires[0].source in host:
@@ -97,7 +99,7 @@ class Chip:
             for (post, prefix), order in ends.items()
         ]
 
-    def has_trace(self, node: Node, name: str) -> bool:
+    def has_trace(self, node: Process, name: str) -> bool:
         return node.stock in NEURONS and name in self._populations[node.label].cell.variables
 
     def record(self, signals: Collection[Signal]) -> None:
@@ -107,7 +109,7 @@ class Chip:
             names = list(dict.fromkeys([*own.record, name]))
             self._populations[label] = replace(own, record=names)
 
-    def read(self, node: Node, name: str) -> Array:
+    def read(self, node: Process, name: str) -> Array:
         if not self.session:
             return node.get(name)
         if self.has_trace(node, name):
@@ -122,7 +124,7 @@ class Chip:
         self._require_kept(node, name)
         return node.get(name)
 
-    def write(self, node: Node, name: str, values: Array) -> None:
+    def write(self, node: Process, name: str, values: Array) -> None:
         if self.session and node.stock in LEARNERS:
             for learned in LEARNED:
                 node.set(learned, self.read(node, learned))
@@ -142,13 +144,13 @@ class Chip:
             for part in self._parts_of(node):
                 self.session.apply(Change(part))
 
-    def _require_kept(self, node: Node, name: str, *more: str) -> None:
+    def _require_kept(self, node: Process, name: str, *more: str) -> None:
         if name in (*(absent := absent_from_cores(node)), *more):
             cause = "The process is on the chip, whose cores give no such access."
             remedy = f"Let a Monitor probe its {absent[0]}, which puts the process on the host."
             raise Refusal(f"cannot reach {name} of the process {node.label!r}", cause, remedy)
 
-    def _parts_of(self, node: Node) -> list[Any]:
+    def _parts_of(self, node: Process) -> list[Any]:
         if node.stock not in NEURONS:
             synapses.settle_weights(node)
             return [x for link in self._links[node] for x in synapses.projections_of(node, *link)]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from neurochip.engines.session import Session
-from neurochip.frontends.lava_scripts.graph import Node
+from neurochip.frontends.lava_scripts.graph import Process
 from neurochip.support.arrays import Array
 
 
@@ -14,7 +14,7 @@ class FloatCurrent:
     The share of the synapses is worked out from the chip's spikes when it is asked for.
     """
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Process) -> None:
         self._node, self._step, self._fed = node, 0, False
         self.of_host = node.get("u").astype(float)
         self._of_synapses = np.zeros(self.of_host.size)

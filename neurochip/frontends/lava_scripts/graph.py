@@ -16,7 +16,7 @@ from neurochip.support.errors import Refusal
 
 
 @dataclass(eq=False)
-class Node:
+class Process:
     """A process, with Lava's model of it. On the chip, that model only holds the variables.
 
     `stock` is the name of the model's class if it is Lava's own. `watched` has the variables to
@@ -67,9 +67,9 @@ class Node:
 class Wire:
     """`order` has, for each element of the target's port, the element of the source's."""
 
-    source: Node
+    source: Process
     source_port: str
-    target: Node
+    target: Process
     port: str
     order: Array
 
@@ -81,14 +81,14 @@ class Wire:
 class Reference(NamedTuple):
     """A reference port of `node`, which leads to a variable of `owner`. `order` is a wire's."""
 
-    node: Node
+    node: Process
     port: str
-    owner: Node
+    owner: Process
     variable: str
     order: Array
 
 
-def graph_of(processes: Sequence[Any]) -> tuple[list[Node], list[Reference]]:
+def graph_of(processes: Sequence[Any]) -> tuple[list[Process], list[Reference]]:
     nodes, seen = {}, Counter[str]()
     for process in processes:
         # Lava's own names count all processes that the program has ever made.
@@ -98,7 +98,7 @@ def graph_of(processes: Sequence[Any]) -> tuple[list[Node], list[Reference]]:
         label = name if named and seen[name] == 1 else f"{name} {seen[name]}"
         kind = process.model_class
         stock = kind.__name__ if kind.__module__.startswith("lava.proc.") else ""
-        nodes[process] = Node(label, process, _model(label, process), stock)
+        nodes[process] = Process(label, process, _model(label, process), stock)
     references, key = [], lava("magma.core.process.ports.ports").create_port_id
     for process, node in nodes.items():
         for port in process.in_ports:

@@ -11,7 +11,7 @@ import numpy as np
 from greenlet import getcurrent, greenlet
 from numpy.random import mtrand
 
-from neurochip.frontends.lava_scripts.graph import Node, Reference, Wire
+from neurochip.frontends.lava_scripts.graph import Process, Reference, Wire
 from neurochip.support.arrays import Array
 from neurochip.support.errors import ModelError
 
@@ -115,7 +115,7 @@ class ReferencePort:
 
 
 def give_ports(
-    node: Node, channels: Mapping[Wire, Channel], references: Sequence[Reference], runtime: Any
+    node: Process, channels: Mapping[Wire, Channel], references: Sequence[Reference], runtime: Any
 ) -> None:
     """`runtime` has `read` and `write` for the variables of any node, and `require_alive`."""
     process, model = node.process, node.model
@@ -135,7 +135,7 @@ def give_ports(
         setattr(model, port.name, ReferencePort(zeros, to, runtime))
 
 
-def take_step(nodes: Sequence[Node], chip: Callable[[], None] | None) -> None:
+def take_step(nodes: Sequence[Process], chip: Callable[[], None] | None) -> None:
     """The phases of Lava's protocol. The `chip` takes its step in the first, that of the spikes."""
     for node in nodes:
         node.model.time_step += 1
@@ -147,7 +147,7 @@ def take_step(nodes: Sequence[Node], chip: Callable[[], None] | None) -> None:
     _together([(x, x.model.run_post_mgmt) for x in nodes if x.model.post_guard()])
 
 
-def _together(jobs: Iterable[tuple[Node | None, Callable[[], object]]]) -> None:
+def _together(jobs: Iterable[tuple[Process | None, Callable[[], object]]]) -> None:
     waiting, idle = [(node, greenlet(job)) for node, job in jobs], 0
     while waiting:
         stuck = [_resume(*one) for one in waiting]
@@ -161,7 +161,7 @@ def _together(jobs: Iterable[tuple[Node | None, Callable[[], object]]]) -> None:
             raise ModelError(f"the processes {names} cannot go on", cause, remedy)
 
 
-def _resume(node: Node | None, job: greenlet) -> bool:
+def _resume(node: Process | None, job: greenlet) -> bool:
     """Whether the job is stuck. A user's process draws from its own copy of NumPy's generator."""
     if node is None or node.stock:
         return job.switch() is True and not job.dead

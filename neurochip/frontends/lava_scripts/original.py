@@ -13,7 +13,7 @@ from neurochip.engines.rerecording import change_recording
 from neurochip.frontends.lava_scripts.chip import SINK, SOURCE, TEACHER
 from neurochip.frontends.lava_scripts.diversion import diverted
 from neurochip.frontends.lava_scripts.front_end import TARGET
-from neurochip.frontends.lava_scripts.graph import Node
+from neurochip.frontends.lava_scripts.graph import Process
 from neurochip.frontends.lava_scripts.host import Channel
 from neurochip.frontends.lava_scripts.runtime import Runtime
 from neurochip.frontends.lava_scripts.synapses import synapses_of
@@ -30,7 +30,7 @@ from neurochip.support.errors import ModelError
 
 
 @dataclass(frozen=True, eq=False)
-class _Rerun:
+class _InLava:
     """The network that a script runs as its `position`-th. `imported` gives it for a duration."""
 
     script: Script
@@ -56,11 +56,11 @@ class _Rerun:
         return listeners[0].recording()
 
 
-class FloatOriginal(_Rerun, SpikingOriginal):
+class FloatOriginal(_InLava, SpikingOriginal):
     """A script in floating point, which is quantized like any other model."""
 
 
-class FixedOriginal(_Rerun, SignalOriginal):
+class FixedOriginal(_InLava, SignalOriginal):
     """A script in fixed point, of which every bit has to be the same."""
 
     has_page = False
@@ -93,7 +93,7 @@ class _HeardAll(BaseException):
 class _Tap:
     """A further channel of an output port."""
 
-    def __init__(self, node: Node, port: str) -> None:
+    def __init__(self, node: Process, port: str) -> None:
         self.last = np.zeros(node.size(port), node.dtype(port))
         getattr(node.model, port).csp_ports.append(self)
 

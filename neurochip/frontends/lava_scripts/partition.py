@@ -8,14 +8,14 @@ import numpy as np
 from neurochip.frontends.lava_scripts import synapses
 from neurochip.frontends.lava_scripts.cells import NEURONS, cell_of, is_float, is_graded
 from neurochip.frontends.lava_scripts.diversion import lava
-from neurochip.frontends.lava_scripts.graph import Node
+from neurochip.frontends.lava_scripts.graph import Process
 from neurochip.frontends.lava_scripts.synapses import CONNECTIONS, LEARNERS
 
 _LONGEST_DELAY = 62
 _IS_CONNECTION = re.compile("Dense|Sparse|Conv")
 
 
-def hosted(nodes: Sequence[Node]) -> dict[Node, str]:
+def hosted(nodes: Sequence[Process]) -> dict[Process, str]:
     """The nodes of the host, each with its reason."""
     host = {node: reason for node in nodes if (reason := _by_itself(node))}
     while True:
@@ -30,7 +30,7 @@ def hosted(nodes: Sequence[Node]) -> dict[Node, str]:
             return host
 
 
-def absent_from_cores(node: Node) -> list[str]:
+def absent_from_cores(node: Process) -> list[str]:
     """Those of its variables that hold a state which no core has."""
     absent = ["a_buff", "a_buf", "x0", "y0", "tx", "ty"]
     if node.stock in NEURONS:
@@ -38,7 +38,7 @@ def absent_from_cores(node: Node) -> list[str]:
     return [name for name in absent if hasattr(node.process, name)]
 
 
-def _by_itself(node: Node) -> str:
+def _by_itself(node: Process) -> str:
     if node.stock in NEURONS:
         if is_float(node) and "u" in node.watched:
             return "A reference port leads to its current, which a core keeps in other units."
@@ -57,7 +57,7 @@ def _by_itself(node: Node) -> str:
     return _of_rule(node) if node.stock in LEARNERS else ""
 
 
-def _of_rule(node: Node) -> str:
+def _of_rule(node: Process) -> str:
     model = node.model
     if not isinstance(
         model._learning_rule, lava("magma.core.learning.learning_rule").Loihi2FLearningRule
@@ -71,9 +71,9 @@ def _of_rule(node: Node) -> str:
     return fault[0] if fault else ""
 
 
-def _late(nodes: Sequence[Node], host: Collection[Node]) -> set[Node]:
+def _late(nodes: Sequence[Process], host: Collection[Process]) -> set[Process]:
     """Those that may need the chip's step before they send. A connection sends first."""
-    late, news = set[Node](), [node for node in nodes if node not in host]
+    late, news = set[Process](), [node for node in nodes if node not in host]
     while news:
         reached = {wire.target for node in news for wire in node.outputs} - late
         news = [x for x in reached if x in host and not _IS_CONNECTION.search(x.stock)]
@@ -81,7 +81,7 @@ def _late(nodes: Sequence[Node], host: Collection[Node]) -> set[Node]:
     return late
 
 
-def _of_connection(node: Node, host: Collection[Node], late: Collection[Node]) -> str:
+def _of_connection(node: Process, host: Collection[Process], late: Collection[Process]) -> str:
     sources = [wire.source for wire in node.into("s_in")]
     targets = [wire.target for wire in node.outputs]
     if any(source in late for source in sources):
@@ -111,11 +111,11 @@ def _of_connection(node: Node, host: Collection[Node], late: Collection[Node]) -
     return ""
 
 
-def _is_binary(node: Node, host: Collection[Node]) -> bool:
+def _is_binary(node: Process, host: Collection[Process]) -> bool:
     return node not in host and node.stock in ("PyLifModelBitAcc", "PyLifResetModelBitAcc")
 
 
-def _of_neuron(node: Node, host: Collection[Node], late: Collection[Node]) -> str:
+def _of_neuron(node: Process, host: Collection[Process], late: Collection[Process]) -> str:
     for wire in node.inputs:
         if wire.source in late or (wire.source not in host and wire.source.stock in NEURONS):
             return "It needs spikes of the same step, which pass no connection."

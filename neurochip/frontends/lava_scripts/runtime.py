@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from neurochip.frontends.lava_scripts import host, partition
-from neurochip.frontends.lava_scripts.chip import Chip, Signal
-from neurochip.frontends.lava_scripts.graph import Node, Wire, graph_of
+from neurochip.frontends.lava_scripts.chip import ChipPart, Signal
+from neurochip.frontends.lava_scripts.graph import Process, Wire, graph_of
 from neurochip.importing.scripts.playback import Counter, Options
 from neurochip.support.arrays import Array
 from neurochip.support.errors import ModelError
@@ -45,7 +45,7 @@ class Runtime:
         self._host = sorted(
             self.hosted, key=lambda x: (bool(list(x.process.ref_ports)), x.process.id)
         )
-        self.chip = Chip(
+        self.chip = ChipPart(
             [x for x in self.nodes if x not in self.hosted], self.hosted, options or {}
         )
         self.channels = {
@@ -140,7 +140,7 @@ class Runtime:
         self.closed_loop |= self._was_read
         self.write(node, variable.name, np.asarray(value[idx] if idx else value))
 
-    def _reachable(self, var_id: int) -> tuple[Node, Any]:
+    def _reachable(self, var_id: int) -> tuple[Process, Any]:
         node, variable = self._variables[var_id]
         if self._is_running or not self._is_started:
             cause = "The network is running." if self._is_running else "It is not between two runs."
@@ -148,10 +148,10 @@ class Runtime:
             raise ModelError(f"cannot reach {variable.name} of {node.label!r}", cause, remedy)
         return node, variable
 
-    def read(self, node: Node, name: str) -> Array:
+    def read(self, node: Process, name: str) -> Array:
         return node.get(name).copy() if node in self.hosted else self.chip.read(node, name)
 
-    def write(self, node: Node, name: str, values: Array) -> None:
+    def write(self, node: Process, name: str, values: Array) -> None:
         if node in self.hosted:
             node.set(name, values)
             node.model.on_var_update()
@@ -224,7 +224,7 @@ class Runtime:
                     name = names["VarsData1"][names["RefPorts"].index(x.port)]
                     self._store(node, name, results[x.owner.label, x.variable][:, x.order.ravel()])
 
-    def _store(self, monitor: Node, name: str, rows: Array) -> None:
+    def _store(self, monitor: Process, name: str, rows: Array) -> None:
         store = getattr(monitor.model, name)
         if self.step + len(rows) > len(store):
             cause = f"It was made for {len(store)} steps."

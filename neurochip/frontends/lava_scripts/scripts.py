@@ -22,7 +22,7 @@ _OWN = {"target": TARGET}
 
 
 @dataclass(frozen=True)
-class _Ended:
+class _Finished:
     script: Script
     runtime: Runtime
     position: int
@@ -77,7 +77,7 @@ def play(script: Script) -> list[Captured]:
     finally:
         for runtime in runtimes:
             runtime.stop()
-    ended = [_Ended(script, runtime, position) for position, runtime in enumerate(runtimes)]
+    ended = [_Finished(script, runtime, position) for position, runtime in enumerate(runtimes)]
     on_chip = [x for x in ended if x.runtime.chip.session]
     reasons = dict.fromkeys(str(one) for x in ended if x not in on_chip for one in x.findings)
     if not (on_chip or staging.own_sake):

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from neurochip.frontends.lava_scripts.cells import is_float
 from neurochip.frontends.lava_scripts.diversion import lava
-from neurochip.frontends.lava_scripts.graph import Node
+from neurochip.frontends.lava_scripts.graph import Process
 from neurochip.model.connectivity import Listed, Synapses
 from neurochip.model.connectors.convolution import Convolution
 from neurochip.model.lava_rules import TRACES, LavaRule
@@ -25,16 +25,16 @@ LEARNED = {"weights": "synapse.weight", "tag_1": "synapse.tag_1", "tag_2": "syna
 TRACED = {x: ("pre.trace" if x[0] == "x" else "post.trace", int(x[1]) - 1) for x in TRACES}
 
 
-def takes_grades(node: Node) -> bool:
+def takes_grades(node: Process) -> bool:
     return bool(node.model.num_message_bits.item())
 
 
-def exponent_of(node: Node) -> int:
+def exponent_of(node: Process) -> int:
     applies = not is_float(node) and "Conv" not in node.stock
     return int(node.model.proc_params.get("weight_exp", 0)) if applies else 0
 
 
-def settle_weights(node: Node) -> None:
+def settle_weights(node: Process) -> None:
     """Clip and truncate them, as Lava's models do in their first step."""
     model, tools = node.model, lava("utils.weightutils")
     if getattr(model, "weights_set", True):
@@ -48,7 +48,7 @@ def settle_weights(node: Node) -> None:
     model.weights, model.weights_set = tools.truncate_weights(model.weights, mode, bits), True
 
 
-def synapses_of(node: Node) -> Synapses:
+def synapses_of(node: Process) -> Synapses:
     """With signed weights, between the elements of its ports. One that learns keeps its zeros."""
     model = node.model
     if "Conv" in node.stock:
@@ -62,7 +62,7 @@ def synapses_of(node: Node) -> Synapses:
     return Synapses(pre, post, weight.astype(float), np.broadcast_to(delays + 1.0, pre.shape))
 
 
-def _convolution(node: Node) -> Synapses:
+def _convolution(node: Process) -> Synapses:
     model, shapes = node.model, (node.process.s_in.shape, node.process.a_out.shape)
     own = {name: tuple(getattr(model, name).tolist()) for name in ("stride", "padding", "dilation")}
     # Lava has the channel last, and a `Convolution` has it first.
@@ -75,7 +75,7 @@ def _convolution(node: Node) -> Synapses:
 
 
 def projections_of(
-    node: Node, label: str, pre: tuple[str, Array], post: tuple[str, Array], prefix: str
+    node: Process, label: str, pre: tuple[str, Array], post: tuple[str, Array], prefix: str
 ) -> list[Projection]:
     """One for each sign. `prefix` starts the names of their receptors.
 
@@ -100,7 +100,7 @@ def projections_of(
     return projections
 
 
-def rule_of(node: Node) -> LavaRule:
+def rule_of(node: Process) -> LavaRule:
     model, given = node.model, node.model._learning_rule
     names = [f"{trace}_{part}" for trace in TRACES for part in ("impulse", "tau")]
     traces: dict[str, Any] = {name: float(np.ravel(getattr(given, name))[0]) for name in names}
