@@ -48,6 +48,7 @@ def build_graph(
             wished_synapse_cores=population.hints.synapse_cores if synapse_cores is None else None,
             rates=_rates(group, circuits[-1]),
             saturation="possible" if label in saturable else "never",
+            cell=group.rule.name if group.rule else "",
         )
         versions = distinct(x.groups[label] for x in circuits if label in x.groups)
         nodes.append(quantizer_of(target).node(list(versions), plain))
@@ -68,6 +69,7 @@ def build_graph(
             table_entries=np.size(pathway.plastic.table) if pathway.plastic else 0,
             apart=pathway.plastic is not None and pathway.plastic.apart,
             kernel=_shared_kernel(pathway, circuits[-1].groups[pathway.projection.post]),
+            rule=pathway.plastic.rule.name if pathway.plastic else "",
         )
         for pathway in distinct(item for circuit in circuits for item in circuit.pathways.values())
     ]

@@ -70,6 +70,8 @@ class Node:
     extra_bytes: int = 0
     code: GeneratedCode | None = None
     helpers: Helpers = _ALONE
+    # The name of its cells' kernel, by which a fabric prices them.
+    cell: str = ""
 
     @property
     def instructions(self) -> int:
@@ -110,6 +112,8 @@ class Edge:
     apart: bool = False
     # A convolution's output channels, and the weights that the neurons of one channel share.
     kernel: tuple[int, int] | None = None
+    # The name of its synapses' kernel, if they change.
+    rule: str = ""
 
     def __str__(self) -> str:
         return f"projection {self.label!r}"

@@ -27,6 +27,7 @@ from neurochip.model.dynamics import DopamineSTDP, PairSTDP
 from neurochip.support.arrays import Array, Values
 from neurochip.support.errors import Refusal
 
+RULES = PAIR, MODULATED, DOSES
 # Two bytes each, which leaves a quarter of DTCM for the binary's own data and a few neurons.
 MOST_TABLE_ENTRIES = 24_000
 _ELSEWHERE = "or use the target generic."

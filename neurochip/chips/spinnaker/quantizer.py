@@ -9,11 +9,15 @@ import numpy as np
 from neurochip.chips.spinnaker import generated, units
 from neurochip.chips.spinnaker.arithmetic import RING_SLOT_MOST
 from neurochip.chips.spinnaker.cell_code import node_of
-from neurochip.chips.spinnaker.dopamine_rule import DOSES, MODULATED
 from neurochip.chips.spinnaker.fabric.limits import sources_per_core
 from neurochip.chips.spinnaker.fixed_point import LARGEST, ONE, fix
 from neurochip.chips.spinnaker.hazards import hazards, overlap_gains, step_hazards
-from neurochip.chips.spinnaker.learning import check_inputs, quantized_learning, stepped_learning
+from neurochip.chips.spinnaker.learning import (
+    RULES,
+    check_inputs,
+    quantized_learning,
+    stepped_learning,
+)
 from neurochip.chips.spinnaker.neurons import (
     DESIGNS,
     FixedPointDrive,
@@ -22,7 +26,6 @@ from neurochip.chips.spinnaker.neurons import (
     registers_of,
     stepped_group,
 )
-from neurochip.chips.spinnaker.pair_rule import PAIR
 from neurochip.chips.spinnaker.poisson import POISSON, RateRegisters, poisson_group
 from neurochip.chips.spinnaker.registers import SYNAPSES
 from neurochip.chips.spinnaker.shifts import SHIFTS, choose_shift, hinted_shift
@@ -147,7 +150,7 @@ class SpinnakerQuantizer(Quantizer):
         return fix(np.clip(amplitudes * factor, -LARGEST, LARGEST)) / (ONE * factor)
 
     def kernels(self, model: object) -> Iterable[Kernel]:
-        return POISSON, PAIR, MODULATED, DOSES, *(design.rule for design in DESIGNS.values())
+        return POISSON, *RULES, *(design.rule for design in DESIGNS.values())
 
     def node(self, versions: list[Group], plain: Node) -> Node:
         if equations_of(versions[0].population.cell):

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from pyNN.connectors import Connector
 
+from neurochip.pynn.spynnaker.extra_cells import CELLS
+from neurochip.pynn.spynnaker.extra_rules import RULES
 from neurochip.pynn.spynnaker.models import IF_curr_delta as IFCurDelta
 from neurochip.pynn.spynnaker.models import IFCurrExpCa2Adaptive
 from neurochip.pynn.spynnaker.unsupported import stand_ins
@@ -55,11 +57,4 @@ class AllButMeConnector(Connector):
         projection.add_listed((firsts + pre).ravel(), (firsts + post).ravel(), **given)
 
 
-globals().update(
-    stand_ins(
-        "IFCondExpStoc IFCurrDeltaCa2Adaptive IFCurrDeltaFixedProb IFTruncDelta IF_curr_dual_exp "
-        "IF_curr_exp_sEMD Izhikevich_cond Izhikevich_cond_dual OneToOneOffsetConnector "
-        "PfisterSpikeTriplet RecurrentRule SpikeNearestPairRule StocExp StocExpStable StocSigma "
-        "Vogels2011Rule WeightChangeable WeightChanger WeightDependenceAdditiveTriplet"
-    )
-)
+globals().update(CELLS | RULES | stand_ins("OneToOneOffsetConnector"))
