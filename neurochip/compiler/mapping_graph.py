@@ -49,6 +49,10 @@ def build_graph(
             rates=_rates(group, circuits[-1]),
             saturation="possible" if label in saturable else "never",
             cell=group.rule.name if group.rule else "",
+            constants=group.constants,
+            recorded=population.record,
+            sample_every=int(population.sample_every),
+            fed=[x.neurons for x in circuits[-1].injections.values() if x.population == label],
         )
         versions = distinct(x.groups[label] for x in circuits if label in x.groups)
         nodes.append(quantizer_of(target).node(list(versions), plain))
@@ -70,10 +74,12 @@ def build_graph(
             apart=pathway.plastic is not None and pathway.plastic.apart,
             kernel=_shared_kernel(pathway, circuits[-1].groups[pathway.projection.post]),
             rule=pathway.plastic.rule.name if pathway.plastic else "",
+            receptor=pathway.receptor,
         )
         for pathway in distinct(item for circuit in circuits for item in circuit.pathways.values())
     ]
-    return Graph(nodes, edges, circuits[0].epoch.network.dt)
+    network = circuits[0].epoch.network
+    return Graph(nodes, edges, network.dt, network.slowdown)
 
 
 def _shared_kernel(pathway: Pathway, post: Group) -> tuple[int, int] | None:

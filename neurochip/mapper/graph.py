@@ -1,7 +1,7 @@
 """A network as the mapper sees it: indices and synapses, and nothing of the dynamics."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from neurochip.model.connectivity import Connectivity
@@ -72,6 +72,12 @@ class Node:
     helpers: Helpers = _ALONE
     # The name of its cells' kernel, by which a fabric prices them.
     cell: str = ""
+    # What else its time depends on: that kernel's constants, the neurons that record each variable
+    # and the steps between samples, and the neurons that each injected current acts on.
+    constants: Mapping[str, Values] = field(default_factory=dict)
+    recorded: Mapping[str, Array] = field(default_factory=dict)
+    sample_every: int = 1
+    fed: Sequence[Array] = ()
 
     @property
     def instructions(self) -> int:
@@ -114,6 +120,8 @@ class Edge:
     kernel: tuple[int, int] | None = None
     # The name of its synapses' kernel, if they change.
     rule: str = ""
+    # A position among the inputs of its neurons.
+    receptor: int = 0
 
     def __str__(self) -> str:
         return f"projection {self.label!r}"
@@ -132,3 +140,5 @@ class Graph:
     nodes: Sequence[Node]
     edges: Sequence[Edge]
     dt: float
+    # The slow-down that the model asks for.
+    slowdown: float | None = None
