@@ -1,0 +1,29 @@
+"""Marsaglia's KISS generator, as SpiNNaker has it. Rewiring uses it on every target."""
+
+import numpy as np
+from numpy import int64, uint32, uint64
+
+from neurochip.compiler.neuron_kernel import Int, scalar
+from neurochip.support.arrays import Array
+
+
+@scalar
+def draw(words: Array, at: Int) -> Int:
+    """The next 32 bits of the generator whose four words start at `at`."""
+    x = uint32(uint64(314527869) * words[at] + uint64(1234567))
+    y = uint32(words[at + 1] ^ uint32(words[at + 1] << uint32(5)))
+    y = uint32(y ^ (y >> uint32(7)))
+    y = uint32(y ^ uint32(y << uint32(22)))
+    product = uint64(4294584393) * words[at + 2] + words[at + 3]
+    words[at], words[at + 1] = x, y
+    words[at + 2], words[at + 3] = uint32(product), uint32(product >> uint64(32))
+    return uint32(x + y + uint32(product))
+
+
+def seed_words(seed: int, generators: int = 1) -> Array:
+    """The four words of each generator, as sPyNNaker makes them from one seed."""
+    random = np.random.RandomState(seed)
+    words = random.randint(-(2**31), 2**31 - 1, (generators, 4), dtype=int64) + 2**31
+    words[words[:, 1] == 0, 1] = 13031301
+    words[:, 3] = words[:, 3] % 698769068 + 1
+    return words.astype(uint32).ravel()
