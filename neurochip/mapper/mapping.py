@@ -175,6 +175,13 @@ class Reach(Protocol):
         """Spikes sent, packets received and packets carried, from each node's neurons' spikes."""
 
 
+class MulticastReach(Reach, Protocol):
+    """Of a fabric that has `multicast`. A stream is a set of keys that all go the same way."""
+
+    def receivers(self, node: int) -> tuple[Array, Array]:
+        """The stream of each (stage, neuron), and the copies that each (stream, core) gets."""
+
+
 @dataclass(frozen=True)
 class Fabric:
     """A family's cores and routing, as the mapper uses them.

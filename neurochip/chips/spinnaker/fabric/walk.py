@@ -100,6 +100,10 @@ class RoutedReach:
         np.add.at(carried, link, sent[stream] * copies)
         return PacketCounts(spikes, np.einsum("s,sc->c", sent, self._arrivals), carried)
 
+    def receivers(self, node: int) -> tuple[Array, Array]:
+        """The stream of each (stage, neuron), and the copies that each (stream, core) gets."""
+        return self._streams[node][:-1], self._arrivals
+
     def mean_traffic(self, node: int, neurons: Array, shares: Array) -> tuple[Array, Array]:
         """What each core sends and receives for one spike, which neuron k fires by `shares[k]`."""
         streams = self._streams[node][:-1, neurons]
