@@ -16,10 +16,11 @@ from neurochip.compiler.circuit import Circuit
 from neurochip.compiler.program import Program
 from neurochip.engines.cpu.simulation import Simulation
 from neurochip.engines.cpu.snapshots import restore, snapshot
-from neurochip.engines.registry import Compiled
+from neurochip.engines.registry import Compiled, circuits_of
 from neurochip.formats.archive import FilePath, read_archive, reading, write_archive
 from neurochip.formats.integers import digest_of, numbers_of
 from neurochip.formats.recordings import load_recording, save_recording
+from neurochip.model.imperfections import Imperfections, ImperfectRun
 from neurochip.model.recording import Recording, Segment
 from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.support.errors import ModelError, Refusal
@@ -36,10 +37,13 @@ _OWN = re.compile(r"state\.npz|recorded-\d+\.npz|\.[0-9a-f]{32}\.part")
 class Checkpoint:
     """`epoch` is the circuit to go on in, and `pieces` what was recorded in each segment."""
 
-    def __init__(self, folder: FilePath, compiled: Compiled, circuits: Sequence[Circuit]) -> None:
+    def __init__(
+        self, folder: FilePath, compiled: Compiled, imperfections: Imperfections | None
+    ) -> None:
         if world().size > 1:
             raise Refusal("cannot keep checkpoints under MPI", "", "Run on threads instead.")
-        self.folder, self._identity = Path(folder), _identity(compiled, circuits)
+        circuits = circuits_of(compiled)
+        self.folder, self._identity = Path(folder), _identity(compiled, circuits, imperfections)
         # The name of its engine ties each file of recordings to this run.
         self._empty = Recording(compiled.network.dt, compiled.target.name, self._identity, ())
         self._epochs = [circuit.epoch for circuit in circuits]
@@ -56,7 +60,7 @@ class Checkpoint:
     def _read(self) -> None:
         with read_archive(self.folder / _STATE, "checkpoint", VERSION) as (manifest, arrays):
             if manifest["identity"] != self._identity:
-                cause = "Its model, duration, target or engine is not this one."
+                cause = "Its model, duration, target, engine or machine is not this one."
                 if manifest["neurochip"] != __version__:
                     cause = f"It was made by neurochip {manifest['neurochip']}."
                 remedy = "Repeat the first command to go on, or give another folder."
@@ -141,7 +145,9 @@ def remove_checkpoint(folder: Path) -> None:
         folder.rmdir()
 
 
-def _identity(compiled: Compiled, circuits: Sequence[Circuit]) -> str:
+def _identity(
+    compiled: Compiled, circuits: Sequence[Circuit], imperfections: Imperfections | None
+) -> str:
     """A digest of all that decides the bits and what is recorded."""
     parts = [__version__, type(compiled).__name__, compiled.network.seed, compiled.network.dt]
     digests = [digest_of(parts)]
@@ -163,4 +169,7 @@ def _identity(compiled: Compiled, circuits: Sequence[Circuit]) -> str:
         digests.append(digest_of([numbers, shape]))
     if isinstance(compiled, Program):
         digests.append(digest_of(vars(compiled.mapping.tables)))
+        if imperfections:
+            cores = [(x.node, x.neurons, x.role, x.slots) for x in compiled.mapping.cores]
+            digests.append(digest_of([ImperfectRun(imperfections).to_dict(), cores]))
     return digest_of(digests)

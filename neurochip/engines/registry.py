@@ -10,12 +10,16 @@ from neurochip import compiler
 from neurochip.compiler.circuit import Circuit, Quantized, Stepped
 from neurochip.compiler.discretizer import find_step_hazards
 from neurochip.compiler.program import Program
+from neurochip.compiler.registry import fabric_of
+from neurochip.compiler.targets import load_target
 from neurochip.engines import compiling
 from neurochip.model.footprint import require_room_to_record
+from neurochip.model.imperfections import Imperfections
 from neurochip.model.network import Network
 from neurochip.model.recording import Recording
+from neurochip.model.target import Target
 from neurochip.support.defaults import DEFAULT_TARGET
-from neurochip.support.errors import ModelError, unknown
+from neurochip.support.errors import ModelError, Refusal, unknown
 from neurochip.support.findings import LOSSES, accepted_losses, refuse_losses
 
 Compiled = Stepped | Quantized | Program
@@ -23,12 +27,16 @@ Compiled = Stepped | Quantized | Program
 
 @dataclass(frozen=True)
 class Settings:
-    """How to run, which never changes a result. `progress` is told each number of steps done."""
+    """How to run. Only `imperfections` change a result.
+
+    `progress` is told each number of steps done.
+    """
 
     threads: int | None = None
     progress: Callable[[int], None] | None = None
     checkpoint: str | PathLike[str] | None = None
     gpu: bool = False
+    imperfections: Imperfections | None = None
 
     def __post_init__(self) -> None:
         if self.threads is not None and not (
@@ -63,6 +71,34 @@ class Engine:
         if not self.steppable:
             require_room_to_record(compiled.network.epochs(), 8, spooled=False)
         return pkgutil.resolve_name(f"neurochip.engines.{self.function}")(compiled, settings)
+
+    def require_able(self, imperfections: Imperfections | None, target: Target) -> None:
+        """Refuse imperfections that this engine cannot emulate, or that the target cannot have."""
+        if imperfections is None:
+            return
+        if not isinstance(imperfections, Imperfections):
+            remedy = "Give a value such as neurochip.Imperfections(drop=1e-4)."
+            raise ModelError(f"{imperfections!r} does not describe a machine", "", remedy)
+        if not fabric_of(target).find_pace:
+            cause = "Its cores wait for each other, and its routers drop nothing."
+            remedy = "Use the target spinnaker, or the ideal machine."
+            raise Refusal(f"{target.name} has no late or lost packets", cause, remedy)
+        if self.name != "emulator":
+            cause, remedy = "It does not follow single packets.", "Use the engine emulator."
+            raise Refusal(f"the engine {self.name} cannot run an imperfect machine", cause, remedy)
+
+    def prepare_for(
+        self, model: Network | Compiled, imperfections: Imperfections | None, **options: Any
+    ) -> Compiled:
+        """As `prepare`, and mapped if there are imperfections, since packets go to cores."""
+        if imperfections is not None:
+            named = options.get("target", DEFAULT_TARGET)
+            target = load_target(named) if isinstance(model, Network) else model.target
+            self.require_able(imperfections, target)
+        compiled = self.prepare(model, **options)
+        if imperfections and isinstance(compiled, Quantized):
+            return compiler.map_onto_cores(compiled)
+        return compiled
 
     def prepare(self, model: Network | Compiled, **options: Any) -> Compiled:
         """The model, compiled as far as this engine needs. `options` are those of `compile`."""

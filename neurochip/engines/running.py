@@ -13,6 +13,7 @@ from neurochip.engines.rates.decoding import decode
 from neurochip.engines.rates.open_ends import check_open_ends, extend_to
 from neurochip.engines.registry import Compiled, Settings, engine_for
 from neurochip.model.footprint import require_room_for_traces
+from neurochip.model.imperfections import Imperfections
 from neurochip.model.network import Network
 from neurochip.model.provenance import add_provenance
 from neurochip.model.recording import Recording
@@ -29,6 +30,7 @@ def run(
     threads: int | None = None,
     progress: Callable[[int], None] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    imperfections: Imperfections | None = None,
     **options: Unpack[TargetOptions],
 ) -> Recording:
     """Run a model through its timeline.
@@ -40,6 +42,8 @@ def run(
         threads: By default, as many as pay. It never changes a result.
         progress: Told each number of steps done.
         checkpoint: A folder in which the run keeps its state, and from which it goes on.
+        imperfections: The packets that the machine drops, and the time that its cores have. By
+            default it is ideal. They need the emulator and the target spinnaker.
         **options: Those of `compile`, for a network.
 
     Returns:
@@ -50,14 +54,15 @@ def run(
         ModelError: The model or an option is not valid, or there is no duration.
         Refusal: The target or the engine cannot run the model.
     """
-    chosen, settings = engine_for(model, engine), Settings(threads, progress, checkpoint)
+    chosen = engine_for(model, engine)
+    settings = Settings(threads, progress, checkpoint, imperfections=imperfections)
     if checkpoint is not None and not chosen.steppable:
         cause, remedy = "It cannot be stopped and stepped on.", "Use the emulator, or float."
         raise Refusal(f"the engine {engine} keeps no checkpoint", cause, remedy)
     if isinstance(model, Network) and not chosen.runs_rate_units:
         model = extend_to(model, duration)
         model = lower(model, options.get("target", DEFAULT_TARGET), options.pop("pool", None))
-    compiled = chosen.prepare(model, **options)
+    compiled = chosen.prepare_for(model, imperfections, **options)
     compiled = compiled if duration is None else compiled.with_duration(duration)
     compiled.network.require_duration()
     if isinstance(compiled, Stepped) and not chosen.runs_rate_units:

@@ -17,7 +17,7 @@ from neurochip.engines.event_log import EventLog
 from neurochip.engines.held_synapses import read_synapses
 from neurochip.engines.inputs import Level
 from neurochip.engines.pieces import Pieces
-from neurochip.engines.registry import engine_named
+from neurochip.engines.registry import Settings, engine_named
 from neurochip.engines.steppers.live import LivePlayer
 from neurochip.engines.steppers.replay import Replay
 from neurochip.engines.steppers.stages import Stages
@@ -25,6 +25,7 @@ from neurochip.engines.steppers.starting import cells_under, start_stepper
 from neurochip.model.cells import Poisson, SpikeArray
 from neurochip.model.connectivity import Synapses
 from neurochip.model.footprint import require_room_to_record
+from neurochip.model.imperfections import Imperfections
 from neurochip.model.lava_cells import takes_current
 from neurochip.model.lava_rules import LavaRule
 from neurochip.model.network import Epoch, Network
@@ -59,6 +60,7 @@ class Session:
         scales: As for `compile`, like `allow`, `pool` and the options for the `mapping`.
         threads: By default, as many as pay. It never changes a result.
         first_segment: The number of resets to count as made, on which random sources depend.
+        imperfections: As for `run`.
 
     Attributes:
         step: The steps taken since the last reset.
@@ -80,11 +82,14 @@ class Session:
         threads: int | None = None,
         first_segment: int = 0,
         pool: int | None = None,
+        imperfections: Imperfections | None = None,
         **mapping: Unpack[MappingOptions],
     ) -> None:
         self.target = load_target(target)
         stages = Stages(engine_named(engine), self.target, scales, allow, mapping)
-        self._stepper = start_stepper(network, stages, threads, pool, first_segment)
+        stages.engine.require_able(imperfections, self.target)
+        settings = Settings(threads, imperfections=imperfections)
+        self._stepper = start_stepper(network, stages, settings, pool, first_segment)
         self._cells = cells_under(self._stepper)
         self.keeps_earlier_sample = self._stepper.keeps_earlier_sample
         self._network, self._segment, self.step = network.changed(()), first_segment, 0

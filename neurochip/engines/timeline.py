@@ -31,9 +31,13 @@ def run(compiled: Compiled, settings: Settings) -> Recording:
         cells = Player(compiled, settings.threads) if circuits[-1].groups else None
         stepper: Stepper = RateUnits(epochs[0], compiled.target, cells, compiled.findings)
     else:
-        kept = None if folder is None else Checkpoint(folder, compiled, circuits)
+        kept = None if folder is None else Checkpoint(folder, compiled, settings.imperfections)
         stepper = player = Player(
-            compiled, settings.threads, settings.gpu, kept.epoch if kept else 0
+            compiled,
+            settings.threads,
+            settings.gpu,
+            kept.epoch if kept else 0,
+            settings.imperfections,
         )
         if kept:
             kept.attach(player.simulation)

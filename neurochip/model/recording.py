@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from neurochip.model.board_counters import BoardRun
+from neurochip.model.imperfections import ImperfectRun
 from neurochip.support.arrays import Array
 from neurochip.support.errors import NeurochipError, unknown
 from neurochip.support.findings import ANOTHER_DRAW, Finding
@@ -136,6 +137,7 @@ class Recording:
         seeds: The network's seed, and that of each part that has one.
         units: By population, the unit of each variable.
         board: What a SpiNNaker board counted, if a deployed folder made the recording.
+        imperfect: What an imperfect machine did to the run, if it ran on one.
     """
 
     dt: float
@@ -149,6 +151,7 @@ class Recording:
     seeds: Mapping[str, int] = field(default_factory=dict)
     units: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     board: BoardRun | None = None
+    imperfect: ImperfectRun | None = None
 
     @property
     def duration(self) -> float:

@@ -15,11 +15,12 @@ from neurochip.engines.batch import feeding
 from neurochip.engines.batch.feeding import covering, samples_of
 from neurochip.engines.batch.playing import Worker, requantized
 from neurochip.engines.batch.result import Batch
-from neurochip.engines.cpu.counters import SYNAPSE, report_overflow
+from neurochip.engines.cpu.counters import SYNAPSE, faults_by_label, report_overflow
 from neurochip.engines.cpu.repeater import Answers, BatchTask
 from neurochip.engines.registry import Compiled, Settings, engine_for, engine_named
 from neurochip.formats.inputs import SampleSource
 from neurochip.model.footprint import require_room_for_samples
+from neurochip.model.imperfections import Imperfections, ImperfectRun
 from neurochip.model.network import Network
 from neurochip.model.ports import OutputPort
 from neurochip.model.samples import Samples, input_port, sample_parts
@@ -59,6 +60,7 @@ def run_batch(
     spikes: Iterable[str] = (),
     threads: int | None = None,
     progress: Callable[[int], None] | None = None,
+    imperfections: Imperfections | None = None,
     **options: Unpack[TargetOptions],
 ) -> Batch:
     """Run each sample from the initial state, and read the network's answer to it.
@@ -74,6 +76,7 @@ def run_batch(
         spikes: The populations whose spikes to keep.
         threads: By default, one for each processor. It never changes a result.
         progress: Told each number of samples done.
+        imperfections: As for `run`.
         **options: Those of `compile`, for a network.
 
     Returns:
@@ -101,7 +104,7 @@ def run_batch(
     )
     kept = sum(network.population(label).size for label in (answer.label, *counted))
     require_room_for_samples(len(samples) * kept, "the answers and counts of the batch")
-    compiled = _prepare(model, samples, engine, options)
+    compiled = _prepare(model, samples, engine, imperfections, options)
     fed = port.inlets if samples.kind == "values" else ()
     driven = list(dict.fromkeys(inlet.population for inlet in fed))
     latency = max(own.latency for own in network.outputs)
@@ -110,7 +113,7 @@ def run_batch(
     with apart() as ranks:
         own = range(*(len(samples) * (ranks.rank + k) // ranks.size for k in (0, 1)))
         threads = 1 if gpu else threads or (processors() if ranks.size == 1 else 1)
-        first = Worker(compiled, port, task, gpu)
+        first = Worker(compiled, port, task, gpu, imperfections)
         size = _block_size(network, samples, task, len(own) / threads, gpu)
         parts = feeding.in_parts(own, size)
         workers = [first, *(first.copy() for _ in range(1, min(threads, len(parts))))]
@@ -133,6 +136,12 @@ def run_batch(
     groups, layout = first.simulation.circuit.groups, first.simulation.layout
     spans = {label: layout.span(group) for label, group in groups.items()}
     order = np.argsort(np.concatenate([piece.indices for piece in pieces]))
+    findings = (*compiled.findings, *_report_overflows(groups, spans, overflows, of_synapses))
+    imperfect = None
+    if imperfections:
+        faults = ranks.summed(np.sum([counters.faults for counters in tallies], axis=0))
+        imperfect = ImperfectRun(imperfections, faults_by_label(groups, faults))
+        findings += imperfect.findings
     return Batch(
         compiled,
         np.concatenate([piece.answers.output for piece in pieces])[order],
@@ -141,7 +150,8 @@ def run_batch(
         {label: totals[span] for label, span in spans.items()},
         {x: np.concatenate([piece.answers.counts[x] for piece in pieces])[order] for x in counted},
         {label: _spikes_in(pieces, label) for label in logged},
-        (*compiled.findings, *_report_overflows(groups, spans, overflows, of_synapses)),
+        findings,
+        imperfect,
     )
 
 
@@ -174,15 +184,19 @@ def _check_labels(samples: Samples, classes: int) -> None:
 
 
 def _prepare(
-    model: Network | Compiled, samples: Samples, engine: str | None, options: TargetOptions
+    model: Network | Compiled,
+    samples: Samples,
+    engine: str | None,
+    imperfections: Imperfections | None,
+    options: TargetOptions,
 ) -> Compiled:
     chosen = engine_for(model, engine)
     if not chosen.steppable:
         remedy = "Use emulator, cuda or float, or run one sample at a time."
         raise ModelError(f"the engine {engine} runs no batches", "", remedy)
     if isinstance(model, Network):
-        return chosen.prepare(covering(model, samples), **options)
-    compiled = chosen.prepare(model, **options)
+        return chosen.prepare_for(covering(model, samples), imperfections, **options)
+    compiled = chosen.prepare_for(model, imperfections, **options)
     sample_parts(compiled.network, **samples.keywords(0))
     # Spikes that are too strong overflow, which is counted. A current would be clipped unseen.
     if samples.kind == "values" and not isinstance(compiled, Stepped):

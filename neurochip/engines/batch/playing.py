@@ -15,6 +15,7 @@ from neurochip.engines.compiling import quantize
 from neurochip.engines.cpu.repeater import Answers, BatchTask, Repeater
 from neurochip.engines.registry import Compiled, circuits_of
 from neurochip.engines.steppers.player import Player
+from neurochip.model.imperfections import Imperfections
 from neurochip.model.network import Network
 from neurochip.model.parts import Population
 from neurochip.model.ports import InputPort, inlet_label
@@ -37,7 +38,14 @@ def requantized(network: Network, compiled: Quantized | Program) -> Quantized:
 class Worker:
     """Copies share the table of synapses, and each has its own state."""
 
-    def __init__(self, compiled: Compiled, port: InputPort, task: BatchTask, gpu: bool) -> None:
+    def __init__(
+        self,
+        compiled: Compiled,
+        port: InputPort,
+        task: BatchTask,
+        gpu: bool,
+        imperfections: Imperfections | None,
+    ) -> None:
         self._compiled, self.port, self.task = compiled, port, task
         self._kind: type[Repeater] = Repeater
         if gpu:
@@ -55,7 +63,7 @@ class Worker:
         }
         injections = {k: x for k, x in injections.items() if x.population not in task.driven}
         self._circuit = Circuit(circuit.epoch, groups, circuit.pathways, injections)
-        self.simulation = Player(compiled, 1, gpu).simulation
+        self.simulation = Player(compiled, 1, gpu, 0, imperfections).simulation
         self._start(self._circuit)
 
     def copy(self) -> "Worker":

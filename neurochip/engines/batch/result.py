@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from neurochip.engines.registry import Compiled
+from neurochip.model.imperfections import ImperfectRun
 from neurochip.support.arrays import Array
 from neurochip.support.files import atomic_write
 from neurochip.support.findings import Finding
@@ -29,6 +30,7 @@ class Batch:
         counts: For the populations that were asked for, the same for each sample.
         spikes: For the populations that were asked for, rows of sample, step and neuron.
         findings: Those of compiling, and any overflows.
+        imperfect: What an imperfect machine did to all samples, if they ran on one.
     """
 
     compiled: Compiled
@@ -39,6 +41,7 @@ class Batch:
     counts: Mapping[str, Array]
     spikes: Mapping[str, Array]
     findings: tuple[Finding, ...]
+    imperfect: ImperfectRun | None = None
 
     def __len__(self) -> int:
         return len(self.outputs)

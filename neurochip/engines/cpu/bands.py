@@ -1,23 +1,36 @@
 """Reading all pathways of one population side by side, a few senders at a time."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from neurochip.compiler.circuit import Pathway
+from neurochip.compiler.program import Program
 from neurochip.compiler.synapse_columns import Columns
 from neurochip.engines.cpu.kernels.sorting import Band, scatter
+from neurochip.mapper import walk
 from neurochip.model.connectivity import Synapses, Transformed, joined
 from neurochip.support.arrays import Array
 from neurochip.support.errors import ModelError
 
-# (pathway, block) -> how many times each synapse's packet reaches its core.
-Carriage = Callable[[Pathway, Synapses], Array]
 # About this many synapses are sorted at a time, so that they stay in the cache.
 _BAND = 1 << 18
+
+
+class Carriage:
+    """Where the routing tables of a program take each spike."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.reach = program, walk(program.mapping, program.graph)
+        self._nodes = {node.label: position for position, node in enumerate(program.graph.nodes)}
+
+    def __call__(self, pathway: Pathway, block: Synapses) -> Array:
+        """How many times each synapse's packet reaches its core."""
+        pre, post = pathway.projection.pre, pathway.projection.post
+        return self.reach.copies(self._nodes[pre], self._nodes[post], block)
 
 
 def bands(

@@ -1,12 +1,14 @@
 """Counts of spikes, overflows and synaptic events."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
 
 import numpy as np
 
 from neurochip.compiler.circuit import Group
 from neurochip.compiler.neuron_kernel import REGISTERS
 from neurochip.engines.cpu.layout import Layout
+from neurochip.model.imperfections import Faults
 from neurochip.model.recording import Overflow
 from neurochip.support.arrays import Array
 from neurochip.support.findings import Finding
@@ -24,6 +26,12 @@ class RunCounters:
         # For each projection with equations, the count and the first step.
         self.synapse_overflows: dict[str, Array] = {}
         self.first_overflows: dict[tuple[str, str], tuple[int, int]] = {}
+        # On an imperfect machine, a row of `Faults` for each population.
+        self.faults = np.zeros((0, len(fields(Faults))), np.int64)
+
+    def count_faults_of(self, populations: int) -> None:
+        if more := populations - len(self.faults):
+            self.faults = np.pad(self.faults, ((0, more), (0, 0)))
 
     def of_synapses(self, label: str) -> Array:
         return self.synapse_overflows.setdefault(label, np.zeros(2, np.int64))
@@ -55,6 +63,10 @@ class RunCounters:
         for label, (count, step) in self.synapse_overflows.items():
             found += [Overflow(label, SYNAPSE, int(count), 0, int(step))] * bool(count)
         return tuple(found)
+
+
+def faults_by_label(labels: Iterable[str], counts: Array) -> dict[str, Faults]:
+    return {label: Faults(*own) for label, own in zip(labels, counts.tolist(), strict=True)}
 
 
 def report_overflow(label: str, register: str, count: int, place: str) -> Finding:

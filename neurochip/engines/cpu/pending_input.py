@@ -1,7 +1,7 @@
 """Input that has been sent and has not arrived."""
 
 import copy
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -31,6 +31,8 @@ class PendingInput:
         self.flight = np.empty((layout.shards, 0), FLIGHT)
         self.in_flight = np.zeros(layout.shards, np.int64)
         self.arrivals = np.empty(0, ARRIVAL)
+        # What a machine that is not ideal has besides.
+        self.state: dict[str, Array] = {}
 
     def make_room(self) -> None:
         """For several windows in which every neuron fires."""
@@ -40,13 +42,24 @@ class PendingInput:
             flight[:, : self.in_flight.max()] = self.flight[:, : self.in_flight.max()]
             self.flight = flight
 
-    def copy(self) -> "PendingInput":
+    def emptied(self) -> "PendingInput":
+        return PendingInput(self.layout, self.wiring, self.inputs.dtype)
+
+    def copy(self) -> Self:
         twin = copy.copy(self)
         twin.inputs = aligned_zeros(self.inputs.size, self.inputs.dtype)
         twin.inputs[:] = self.inputs
         twin.flight = self.flight[:, : self.in_flight.max()].copy()
         twin.in_flight = self.in_flight.copy()
+        twin.state = {name: array.copy() for name, array in self.state.items()}
         return twin
+
+    def changing(self) -> list[Array]:
+        """The arrays that have to be set back for a new start, besides the loop's own."""
+        return []
+
+    def validate(self) -> None:
+        """Raise ValueError if a `state` from a file could lead a kernel astray."""
 
     def pokes(self, start: int, stop: int) -> Array:
         """The arrivals of steps `start + 1` to `stop`."""
@@ -62,12 +75,7 @@ class PendingInput:
         twin, wiring, neurons = self.copy(), self.wiring, self.layout.neurons
         found = [self.arrivals[self.arrivals["step"] > step]]
         while True:
-            filled = np.flatnonzero(twin.inputs)
-            arrivals = np.empty(filled.size, ARRIVAL)
-            arrivals["step"], arrivals["amount"] = step, twin.inputs[filled]
-            arrivals["receptor"], arrivals["neuron"] = np.divmod(filled, max(neurons, 1))
-            found.append(arrivals)
-            twin.inputs[filled] = 0
+            found.append(twin.take_arrivals(step))
             if not twin.in_flight.any():
                 return np.concatenate(found)
             step += 1
@@ -77,6 +85,15 @@ class PendingInput:
                     wiring.runs, wiring.synapses, flight, count, step, twin.inputs, self.most
                 )
             fold_sums(wiring.folds, twin.inputs, 0, neurons)
+
+    def take_arrivals(self, step: int) -> Array:
+        """Empty `inputs`, which are those of `step`."""
+        filled = np.flatnonzero(self.inputs)
+        arrivals = np.empty(filled.size, ARRIVAL)
+        arrivals["step"], arrivals["amount"] = step, self.inputs[filled]
+        arrivals["receptor"], arrivals["neuron"] = np.divmod(filled, max(self.layout.neurons, 1))
+        self.inputs[filled] = 0
+        return arrivals
 
     def expect(self, arrivals: Array, step: int) -> None:
         """Take over the arrivals of an earlier wiring, at `step`."""

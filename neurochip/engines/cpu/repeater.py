@@ -53,7 +53,7 @@ class Repeater:
             pokes=np.empty(layout.neurons + 1, memory.pokes.dtype),
             samples=np.empty((1, memory.columns.size), memory.inputs.dtype),
         )
-        state = [memory.inputs, memory.shards]
+        state = [memory.inputs, memory.shards, *simulation.pending.changing()]
         state += [array for own in cells.values() for array in (own.state, own.shared)]
         state += [array for link in simulation.links.values() for array in link.changing()]
         self._first_state = [array.tobytes() for array in state]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from neurochip.compiler.circuit import Circuit
+from neurochip.compiler.circuit import Circuit, Pathway
 from neurochip.engines.cpu.bands import Carriage
 from neurochip.engines.cpu.cells import CellState, Inexact, is_whole
 from neurochip.engines.cpu.counters import RunCounters
@@ -31,6 +31,12 @@ from neurochip.support.mpi import world
 # The loop returns to Python this often, for progress and Ctrl-C.
 _SECONDS_PER_CALL = 0.2
 Links = dict[str, PlasticSynapses | EquationSynapses]
+
+
+def plastic_pathways(circuit: Circuit) -> dict[str, Pathway]:
+    """Modulators come first, since the other rules read what they send."""
+    ordered = sorted(circuit.pathways.items(), key=lambda item: not item[1].modulates)
+    return {label: pathway for label, pathway in ordered if pathway.plastic}
 
 
 class Simulation:
@@ -78,7 +84,7 @@ class Simulation:
         if self._needs_wiring(circuit):
             self._restart(circuit, self._wired(circuit, None))
         else:
-            self._restart(circuit, PendingInput(self.layout, self.pending.wiring, self._number))
+            self._restart(circuit, self.pending.emptied())
 
     def update(self, circuit: Circuit, rescaled: Collection[str] = ()) -> None:
         """Go on with a changed circuit.
@@ -117,7 +123,7 @@ class Simulation:
             arrivals = self._converted(np.concatenate(sent), circuit, rescaled)
             pending = self._wired(circuit, self.layout)
             pending.expect(arrivals, self.step)
-            links = self._linked(circuit, pending.layout)
+            links = self._linked(circuit, pending)
             for label in links.keys() & self.links.keys():
                 link, old = links[label], self.links[label]
                 if isinstance(link, EquationSynapses) and isinstance(old, EquationSynapses):
@@ -273,15 +279,12 @@ class Simulation:
         wiring = wire(circuit, layout, self._weight, self.carriage, packs)
         return PendingInput(layout, wiring, self._number)
 
-    def _linked(self, circuit: Circuit, layout: Layout) -> Links:
-        # Modulators come first, since the other rules read what they send.
-        ordered = sorted(circuit.pathways.items(), key=lambda item: not item[1].modulates)
+    def _linked(self, circuit: Circuit, pending: PendingInput) -> Links:
         return {
             label: (EquationSynapses if pathway.has_equations else PlasticSynapses)(
-                pathway, circuit, layout, self._number, self.carriage
+                pathway, circuit, pending.layout, self._number, self.carriage
             )
-            for label, pathway in ordered
-            if pathway.plastic
+            for label, pathway in plastic_pathways(circuit).items()
         }
 
     def _converted(self, arrivals: Array, circuit: Circuit, rescaled: Collection[str]) -> Array:
@@ -308,7 +311,7 @@ class Simulation:
             for label, group in circuit.groups.items()
             if group.rule
         }
-        self._load(circuit, cells, self._linked(circuit, pending.layout), pending)
+        self._load(circuit, cells, self._linked(circuit, pending), pending)
 
     def _reload(self, cells: dict[str, CellState], links: Links, pending: PendingInput) -> None:
         levels = self._levels

@@ -27,7 +27,10 @@ def snapshot(simulation: Simulation) -> dict[str, Array]:
         "counts": counters.counts,
         "overflows": counters.overflows,
         "events": counters.events,
+        **{f"machine_{name}": array for name, array in pending.state.items()},
     }
+    if counters.faults.size:
+        state["faults"] = counters.faults
     for k, cells in enumerate(simulation.cells.values()):
         state |= {f"cells{k}": cells.state, f"cells{k}_shared": cells.shared}
     for k, link in enumerate(simulation.links.values()):
@@ -67,7 +70,12 @@ def restore(simulation: Simulation, step: int, stored: Mapping[str, Array]) -> N
     simulation.settle()
     fill("overflows", counters.overflows)
     fill("events", counters.events)
+    if counters.faults.size:
+        fill("faults", counters.faults)
     validate_counters(counters)
+    for name, array in pending.state.items():
+        fill(f"machine_{name}", array)
+    pending.validate()
     for k, cells in enumerate(simulation.cells.values()):
         # The stored state is primed already. This keeps it from being primed again.
         cells.prime()

@@ -57,12 +57,7 @@ class StepLoop:
         self.listed, self.currents = ListedSpikes(circuit, layout), Currents(circuit, layout)
         self.probes = probes = Probes(circuit, layout, number)
         room = layout.neurons * layout.window
-        fired = np.empty((layout.shards, 3, layout.neurons if links else 0), SPIKE)
-        built_in = [link for link in links.values() if isinstance(link, PlasticSynapses)]
-        link_jobs = [
-            [link.job(shard, layout, pending.inputs, fired[shard]) for link in built_in]
-            for shard in range(layout.shards)
-        ]
+        fired, link_jobs = self._link_jobs(counters)
         # Code from equations lives as long as something holds it.
         self._routines: dict[Any, Compiled] = {}
         self._resting = np.zeros(layout.neurons // LANES, np.uint8)
@@ -135,6 +130,16 @@ class StepLoop:
         self._loop: Any = None
         self._flight_room, self._rows, self._calls = -1, 0, 0
         self.forget_pokes()
+
+    def _link_jobs(self, counters: RunCounters) -> tuple[Array, list[list[Array]]]:
+        """For each shard, its lists of spikes, and what it calls once a step."""
+        layout, inputs, links = self._pending.layout, self._pending.inputs, self._links
+        fired = np.empty((layout.shards, 3, layout.neurons if links else 0), SPIKE)
+        built_in = [link for link in links.values() if isinstance(link, PlasticSynapses)]
+        return fired, [
+            [link.job(shard, layout, inputs, fired[shard]) for link in built_in]
+            for shard in range(layout.shards)
+        ]
 
     def forget_pokes(self) -> None:
         self._pokes, self._poked_until, self._look_ahead = self.memory.pokes, -1, 0

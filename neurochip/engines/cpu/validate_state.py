@@ -30,7 +30,7 @@ def validate_pending(pending: PendingInput, flying: Array, step: int, signed: bo
 
 
 def validate_counters(counters: RunCounters) -> None:
-    for counts in (counters.counts, counters.overflows, counters.events):
+    for counts in (counters.counts, counters.overflows, counters.events, counters.faults):
         require_within("count", counts, 0, 2**60)
     sent, delivered, dropped = counters.events
     require_within("count of dropped events", dropped, 0, sent)

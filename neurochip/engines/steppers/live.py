@@ -11,10 +11,12 @@ from neurochip.compiler.circuit import Circuit, Group, Stepped, findings_in
 from neurochip.compiler.discretizer import find_step_hazards
 from neurochip.compiler.program import Program
 from neurochip.compiler.registry import quantizer_of
+from neurochip.engines.cpu.bands import Carriage
 from neurochip.engines.cpu.cells import Inexact
 from neurochip.engines.cpu.interrupts import Uninterrupted
 from neurochip.engines.inputs import Level, new_parts, with_levels, within
 from neurochip.engines.measuring import RangeWatch, covering_start, has_open_ranges
+from neurochip.engines.registry import Settings
 from neurochip.engines.steppers.interface import Progress
 from neurochip.engines.steppers.player import Player
 from neurochip.engines.steppers.stages import Stages
@@ -36,8 +38,9 @@ _MARGINS = (8.0, 2.0, 1.2, 1.02)
 class LivePlayer(Player):
     found: dict[Finding, None]
 
-    def __init__(self, stages: Stages, stepped: Stepped, threads: int | None) -> None:
-        super().__init__(stages.compile(stepped), threads, stages.engine.gpu)
+    def __init__(self, stages: Stages, stepped: Stepped, settings: Settings) -> None:
+        compiled = stages.compile(stepped)
+        super().__init__(compiled, settings.threads, stages.engine.gpu, 0, settings.imperfections)
         self.stages, self.circuit = stages, self.simulation.circuit
         self.found = dict.fromkeys(self.found)
         self._thinned = len(self.found)
@@ -265,7 +268,7 @@ class LivePlayer(Player):
             quantized = replace(program.quantized, circuits=(circuit,), scales=scales)
             self.compiled = self.stages.map(quantized)
             self.found |= dict.fromkeys(self.compiled.mapping.findings)
-            self.simulation.carriage = self._walk_tables()
+            self.simulation.carriage = Carriage(self.compiled)
         super()._load(circuit, rescaled)
         self.circuit = circuit
 

@@ -1,6 +1,7 @@
 """The stepper of the emulator and of `float`: a compiled value on a `Simulation`."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -11,15 +12,15 @@ from neurochip.compiler.program import Program
 from neurochip.compiler.rates.rate_model import RateModel
 from neurochip.compiler.registry import quantizer_of
 from neurochip.engines.cpu.bands import Carriage
-from neurochip.engines.cpu.counters import SYNAPSE, report_overflow
+from neurochip.engines.cpu.counters import SYNAPSE, faults_by_label, report_overflow
 from neurochip.engines.cpu.equation_synapses import EquationSynapses
 from neurochip.engines.cpu.interrupts import Uninterrupted
 from neurochip.engines.cpu.simulation import Simulation
 from neurochip.engines.inputs import Level
 from neurochip.engines.registry import Compiled, circuits_of
 from neurochip.engines.steppers.interface import Progress, Stepper
-from neurochip.mapper import walk
 from neurochip.model.cells import DiscreteLIF
+from neurochip.model.imperfections import Imperfections, ImperfectRun
 from neurochip.model.network import Epoch
 from neurochip.model.parts import Population
 from neurochip.model.provenance import add_provenance
@@ -40,20 +41,19 @@ class Player(Stepper):
     """
 
     def __init__(
-        self, compiled: Compiled, threads: int | None, gpu: bool = False, epoch: int = 0
+        self,
+        compiled: Compiled,
+        threads: int | None,
+        gpu: bool = False,
+        epoch: int = 0,
+        imperfections: Imperfections | None = None,
     ) -> None:
         super().__init__(quantizer_of(compiled.target).samples_after_step)
         self.compiled, self.integer = compiled, not isinstance(compiled, Stepped)
         self.found: Collection[Finding] = compiled.findings
         self._engine = "cuda" if gpu else "emulator" if self.integer else "float"
-        first, kind = circuits_of(compiled)[epoch], Simulation
-        if gpu:
-            from neurochip.engines.cuda.simulation import DeviceSimulation
-
-            kind, threads = DeviceSimulation, 1
-        self.simulation: Simulation = kind(
-            first, integer=self.integer, carriage=self._walk_tables(), threads=threads
-        )
+        self._imperfections = imperfections
+        self.simulation = self._start(circuits_of(compiled)[epoch], threads, gpu)
 
     @property
     def step(self) -> int:
@@ -98,7 +98,8 @@ class Player(Stepper):
 
     def findings(self) -> tuple[Finding, ...]:
         dt = self.simulation.circuit.epoch.network.dt
-        return (*self.found, *(_report_first(item, dt) for item in self._overflows()))
+        faults = imperfect.findings if (imperfect := self._imperfect_run()) else ()
+        return (*self.found, *(_report_first(item, dt) for item in self._overflows()), *faults)
 
     def recording(self, segments: Sequence[Segment]) -> Recording:
         simulation, counters = self.simulation, self.simulation.counters
@@ -107,18 +108,32 @@ class Player(Stepper):
             for label, group in simulation.circuit.groups.items()
         }
         network, findings, traffic = simulation.circuit.epoch.network, self.findings(), None
-        if isinstance(program := self.compiled, Program):
+        if carriage := simulation.carriage:
             simulation.settle()
-            by_node = [counts.get(x.label, np.zeros(x.size, int)) for x in program.graph.nodes]
-            traffic = Traffic(*self._reach.traffic(by_node), *counters.events.tolist())
+            nodes = carriage.program.graph.nodes
+            by_node = [counts.get(x.label, np.zeros(x.size, int)) for x in nodes]
+            traffic = Traffic(*carriage.reach.traffic(by_node), *counters.events.tolist())
             if traffic.delivered != traffic.sent or traffic.dropped:
                 findings += (_transport_finding(traffic),)
         names = network.dt, self.compiled.target.name, self._engine
         made = Recording(*names, tuple(segments), counts, self._overflows(), traffic, findings)
-        return add_provenance(made, network)
+        return add_provenance(replace(made, imperfect=self._imperfect_run()), network)
 
     def copy(self) -> Self:
         return copy_with_own(self, "simulation")
+
+    def _start(self, first: Circuit, threads: int | None, gpu: bool) -> Simulation:
+        carriage = Carriage(self.compiled) if isinstance(self.compiled, Program) else None
+        if self._imperfections:
+            from neurochip.engines.cpu.imperfect.simulation import ImperfectSimulation
+
+            assert carriage
+            return ImperfectSimulation(first, carriage, self._imperfections)
+        if gpu:
+            from neurochip.engines.cuda.simulation import DeviceSimulation
+
+            return DeviceSimulation(first, integer=self.integer, carriage=carriage, threads=1)
+        return Simulation(first, integer=self.integer, carriage=carriage, threads=threads)
 
     @cached_property
     def _circuits(self) -> dict[tuple[int, int], Circuit]:
@@ -134,14 +149,11 @@ class Player(Stepper):
         for event in circuit.epoch.assignments:
             simulation.assign(event)
 
-    def _walk_tables(self) -> Carriage | None:
-        if not isinstance(program := self.compiled, Program):
+    def _imperfect_run(self) -> ImperfectRun | None:
+        if not self._imperfections:
             return None
-        self._reach = reach = walk(program.mapping, program.graph)
-        node = {node.label: position for position, node in enumerate(program.graph.nodes)}
-        return lambda pathway, block: reach.copies(
-            node[pathway.projection.pre], node[pathway.projection.post], block
-        )
+        groups, counts = self.simulation.circuit.groups, self.simulation.counters.faults
+        return ImperfectRun(self._imperfections, faults_by_label(groups, counts))
 
     def _overflows(self) -> tuple[Overflow, ...]:
         simulation = self.simulation

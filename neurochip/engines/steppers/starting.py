@@ -18,7 +18,7 @@ from neurochip.model.timeline import Run
 
 
 def start_stepper(
-    network: Network, stages: Stages, threads: int | None, pool: int | None, segment: int
+    network: Network, stages: Stages, settings: Settings, pool: int | None, segment: int
 ) -> Stepper:
     """At step 0 of `segment`, with scales that cover the network's timeline."""
     engine, target, allow = stages.engine, stages.target, stages.discretizer.allow
@@ -32,8 +32,9 @@ def start_stepper(
             stepped = stages.discretizer.stepped(known, epochs_of(known))
             if cells.has_equations:
                 stepped = stages.with_planned_ranges(stepped, cells, epochs_of(cells))
-            kind = LivePlayer if engine.steppable else Replay
-            return kind(stages, stepped, Settings(threads).threads)
+            if engine.steppable:
+                return LivePlayer(stages, stepped, settings)
+            return Replay(stages, stepped, settings.threads)
 
     if not network.has_rates:
         return start_cells(network)

@@ -1,0 +1,1 @@
+"""The emulator on a machine that drops packets, or whose cores run out of time."""
