@@ -28,6 +28,7 @@ from neurochip.importing.scripts.runner import (
     wanted,
     without_empty,
 )
+from neurochip.model.imperfections import Imperfections
 from neurochip.model.network import Network
 from neurochip.model.recording import Recording
 from neurochip.support.errors import ModelError, Refusal, unknown
@@ -79,6 +80,7 @@ class ScriptRun:
     threads: int | None = None
     prints: Prints = "stdout"
     counter: Counter | None = None
+    imperfections: Imperfections | None = None
 
 
 def load(model: object, **parameters: object) -> Network | Program:
@@ -232,7 +234,8 @@ def _captured(play: Player, script: Script) -> Source:
 
 
 def _played(play: Player, script: Script, playing: ScriptRun) -> list[Source]:
-    choose, given = script.staging.choose, {"engine": playing.engine, "threads": playing.threads}
+    choose = script.staging.choose
+    given = {name: getattr(playing, name) for name in ("engine", "threads", "imperfections")}
     given = {name: value for name, value in given.items() if value is not None}
     staging = Staging(
         lambda own: choose(own) | given, script.staging.seed, playing.counter, own_sake=True

@@ -13,6 +13,7 @@ from neurochip.cli.display import (
     show_table,
     show_written,
 )
+from neurochip.cli.summaries import show_imperfect
 from neurochip.engines.batch import Batch, feeding, run_batch, stored_outputs
 from neurochip.ladder.accuracy.result import percent
 from neurochip.loading import Source
@@ -60,6 +61,7 @@ def _summary(batch: Batch, engine: str) -> dict[str, Any]:
         "decisions": batch.decisions.tolist(),
         "spikes": {label: int(own.sum()) for label, own in batch.totals.items()},
         "findings": [finding.to_dict() for finding in batch.findings],
+        **({"imperfect": batch.imperfect.to_dict()} if batch.imperfect else {}),
     }
 
 
@@ -67,6 +69,7 @@ def _show(batch: Batch, summary: dict[str, Any]) -> None:
     title = "{model} on {target}, {engine}: {samples:,} samples".format(**summary)
     rows = [(k, own.size, f"{own.sum() / len(batch):,.1f}") for k, own in batch.totals.items()]
     show_table(title, ("Population", ">Size", ">Spikes for each sample"), rows)
+    show_imperfect(batch.imperfect)
     show_findings(batch.findings)
     words = f"Accuracy: {percent(batch.accuracy)}."
     if batch.accuracy is None:

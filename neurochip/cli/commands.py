@@ -16,11 +16,15 @@ from neurochip.cli.display import (
 )
 from neurochip.cli.options import (
     Answer,
+    Drop,
+    DropSeed,
     Json,
     Labels,
     ModelOptions,
     Readout,
+    Slowdown,
     Threads,
+    imperfections_of,
     takes_model,
     written,
 )
@@ -117,6 +121,9 @@ def run(
         Path | None,
         Option(metavar="FOLDER", help="Keep the run's state here, and go on from it if stopped."),
     ] = None,
+    drop: Drop = None,
+    drop_seed: DropSeed = None,
+    slowdown: Slowdown = None,
     labels: Labels = None,
     answer: Answer = None,
     readout: Readout = "sum",
@@ -124,6 +131,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a model, and count its spikes, overflows and packets, or give a batch's accuracy."""
+    imperfections = imperfections_of(drop, slowdown, drop_seed)
     if batch := model.batch(labels):
         from neurochip.cli.batches import run_samples
 
@@ -132,10 +140,10 @@ def run(
         if checkpoint:
             raise ModelError("a batch keeps no checkpoint", "", "Leave --checkpoint out.")
         settings = {"engine": engine, "threads": threads, "output": answer, "readout": readout}
-        return run_samples(*batch, output, as_json, settings)
+        return run_samples(*batch, output, as_json, settings | {"imperfections": imperfections})
     from neurochip.cli.running import Job
 
-    Job(model, engine, threads, output, plot, checkpoint, as_json).run()
+    Job(model, engine, threads, output, plot, checkpoint, as_json, imperfections).run()
 
 
 @takes_model
@@ -163,6 +171,9 @@ def compare_(
     diagnose: Annotated[
         bool, Option(help="After a failure, look for its cause and try remedies.")
     ] = True,
+    drop: Drop = None,
+    drop_seed: DropSeed = None,
+    slowdown: Slowdown = None,
     labels: Labels = None,
     answer: Answer = None,
     readout: Readout = "sum",
@@ -178,6 +189,7 @@ def compare_(
     from neurochip.ladder.references import OWN
     from neurochip.model.originals import SignalOriginal
 
+    imperfections = imperfections_of(drop, slowdown, drop_seed)
     with progress_bar("Compiling") as progress:
         given = load_recording(recording) if recording else None
         source, samples = model.batch(labels) or (model.source(), None)
@@ -191,9 +203,15 @@ def compare_(
         if (
             isinstance(original, SignalOriginal)
             and by_signals
-            and (original.has_page or not output)
+            and (original.has_page or not (output or imperfections))
         ):
-            settings = {"discard": discard, "threads": threads, "progress": progress}
+            settings: dict[str, Any] = {
+                "discard": discard,
+                "threads": threads,
+                "progress": progress,
+            }
+            if imperfections:
+                settings |= {"imperfections": imperfections, "diagnose": diagnose}
             tuning = getattr(source.model, "tuning", {})
             comparison = original.compare(
                 model.duration, tuning=tuning, **settings, **source.options
@@ -211,6 +229,7 @@ def compare_(
                 reference=stored or (None if reference == "none" else reference),
                 discard=discard,
                 attractors=attractors,
+                imperfections=imperfections,
                 diagnose=diagnose,
                 rerun=source.rerun if source.closed_loop else None,
                 threads=threads,

@@ -16,6 +16,7 @@ from neurochip.support.errors import ModelError
 if TYPE_CHECKING:
     from neurochip.compiler.program import Program
     from neurochip.loading import ScriptRun, Source
+    from neurochip.model.imperfections import Imperfections
     from neurochip.model.samples import Samples
 
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
@@ -27,6 +28,30 @@ Answer = Annotated[
     str | None, Option(metavar="LABEL", help="Which of several outputs decides for a sample.")
 ]
 Readout = Annotated[str, Option(metavar="sum|max|last", help="How an output of v decides.")]
+Drop = Annotated[
+    float | None, Option(metavar="SHARE", help="Drop this share of SpiNNaker's packets at random.")
+]
+Slowdown = Annotated[
+    float | None,
+    Option(
+        metavar="FACTOR",
+        help="Let SpiNNaker's cores run out of time, at this slow-down. 1 is real time.",
+    ),
+]
+DropSeed = Annotated[int | None, Option(help="Another seed drops other packets.  [default: 0]")]
+
+
+def imperfections_of(
+    drop: float | None, slowdown: float | None, seed: int | None
+) -> "Imperfections | None":
+    """None for the ideal machine."""
+    if seed is not None and drop is None:
+        raise ModelError("there is a seed for drops, and no share to drop", "", "Give --drop too.")
+    if drop is None and slowdown is None:
+        return None
+    from neurochip.model.imperfections import Imperfections
+
+    return Imperfections(drop or 0.0, slowdown, seed or 0)
 
 
 def written(

@@ -20,6 +20,7 @@ from neurochip.engines.cpu.interrupts import Interrupted
 from neurochip.engines.registry import Settings, engine_named
 from neurochip.formats.recordings import save_recording
 from neurochip.loading import ScriptRun, Source
+from neurochip.model.imperfections import Imperfections
 from neurochip.model.network import Network
 from neurochip.model.originals import SPYNNAKER
 from neurochip.model.recording import Recording, UntrustedRun
@@ -37,6 +38,7 @@ class Job:
     plot: Path | None
     checkpoint: Path | None
     as_json: bool
+    imperfections: Imperfections | None = None
 
     def run(self) -> None:
         # Both are checked before a script runs.
@@ -60,7 +62,9 @@ class Job:
             raise Exit(1) from None
 
     def _played(self, prints: Literal["stdout", "stderr"]) -> list[Source]:
-        return self.model.sources(ScriptRun(self.engine, self.threads, prints, _counter))
+        return self.model.sources(
+            ScriptRun(self.engine, self.threads, prints, _counter, self.imperfections)
+        )
 
     def _resumable(self) -> Source:
         source = self.model.source()
@@ -122,12 +126,19 @@ class Job:
         engine, threads = self.engine or source.engine or "emulator", self.threads or source.threads
         with progress_bar("Compiling") as progress:
             source = source.approximated(duration)
-            compiled = engine_named(engine).prepare(source.model, **source.options)
+            compiled = engine_named(engine).prepare_for(
+                source.model, self.imperfections, **source.options
+            )
             compiled = compiled if duration is None else compiled.with_duration(duration)
             network = compiled.network
             steps = counting(progress, "Running", round(network.duration / network.dt))
             recording = running.run(
-                compiled, engine=engine, threads=threads, progress=steps, checkpoint=self.checkpoint
+                compiled,
+                engine=engine,
+                threads=threads,
+                progress=steps,
+                checkpoint=self.checkpoint,
+                imperfections=self.imperfections,
             )
         return recording, network, compiled if isinstance(compiled, Program) else None
 

@@ -15,6 +15,7 @@ from neurochip.ladder.variables import variables_of
 from neurochip.mapper.estimates import Estimate
 from neurochip.model.board_counters import BoardRun
 from neurochip.model.equations import equations_of
+from neurochip.model.imperfections import ImperfectRun
 from neurochip.model.network import Network
 from neurochip.model.recording import Recording
 from neurochip.pages.content import Section
@@ -187,6 +188,8 @@ def recording_summary(
         }
     if recording.board:
         summary["board"] = recording.board.to_dict()
+    if recording.imperfect:
+        summary["imperfect"] = recording.imperfect.to_dict()
     if estimate := _measured(recording, program):
         summary["estimate"] = estimate.to_dict()
     return summary
@@ -225,9 +228,10 @@ def show_recording(recording: Recording, network: Network, program: Program | No
     if (traffic := recording.traffic) and program and program.mapping.cores:
         busiest = int(traffic.packets_per_core.argmax())
         core = program.mapping.cores[busiest]
+        # That is what the tables do, and would hide the packets that an imperfect machine loses.
+        carried = f", {traffic.delivered:,} delivered, {traffic.dropped:,} dropped"
         console().print(
-            f"Synaptic events: {traffic.sent:,} sent, {traffic.delivered:,} delivered, "
-            f"{traffic.dropped:,} dropped.\n"
+            f"Synaptic events: {traffic.sent:,} sent{carried * (not recording.imperfect)}.\n"
             f"Busiest core: {core.processor} of chip {core.chip} "
             f"({program.graph.nodes[core.node].label}), "
             f"{traffic.packets_per_core[busiest]:,} packets. "
@@ -237,7 +241,15 @@ def show_recording(recording: Recording, network: Network, program: Program | No
         show_estimate(program, estimate)
     if recording.board:
         show_counters(recording.board)
+    show_imperfect(recording.imperfect)
     show_findings(recording.findings)
+
+
+def show_imperfect(run: ImperfectRun | None) -> None:
+    if run:
+        from neurochip.ladder.imperfect import faults_section
+
+        console().print(faults_section(run, _MOST_ROWS))
 
 
 def show_counters(board: BoardRun) -> None:

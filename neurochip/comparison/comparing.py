@@ -7,6 +7,7 @@ from typing import Unpack
 from numpy.typing import ArrayLike
 
 from neurochip.comparison.causes import find_causes
+from neurochip.comparison.imperfect import attempting_for, imperfect_rung
 from neurochip.comparison.remedies import try_remedies
 from neurochip.compiler.program import Program
 from neurochip.engines.batch import samples_of
@@ -17,6 +18,7 @@ from neurochip.ladder.references import OWN, Reference
 from neurochip.ladder.result import Comparison
 from neurochip.ladder.running import PreparingOptions, Progress, Runner
 from neurochip.ladder.variation import is_small
+from neurochip.model.imperfections import Imperfections
 from neurochip.model.network import Network
 from neurochip.model.recording import Recording
 from neurochip.model.samples import Samples
@@ -38,6 +40,7 @@ def compare(
     discard: float = 0.0,
     repeats: int | None = None,
     attractors: bool | Sequence[str] = False,
+    imperfections: Imperfections | None = None,
     diagnose: bool = True,
     rerun: Rerun | None = None,
     threads: int | None = None,
@@ -66,6 +69,8 @@ def compare(
         repeats: The perturbed float runs that show the model's own variation: 0, or 8 or more. By
             default up to 16, as the model's size allows.
         attractors: Adds the attractors of every population, or of those named, float beside chip.
+        imperfections: Adds a rung below the emulator, on a SpiNNaker machine that drops packets or
+            whose cores run out of time. It has to pass too.
         diagnose: Whether further runs look for the cause of a failure, and try remedies.
         rerun: For a closed loop, `rerun(engine, **options)` runs the loop on each rung. The model
             is then the timeline that the emulator gave it.
@@ -90,9 +95,28 @@ def compare(
     samples = None if inputs is None else samples_of(inputs, network, labels, duration)
     runner = Runner(threads, progress)
     method = CompareOptions(
-        runner, reference, discard, repeats, rerun, recording, attractors, output, readout
+        runner,
+        reference,
+        discard,
+        repeats,
+        rerun,
+        recording,
+        attractors,
+        output,
+        readout,
+        imperfections,
+        diagnose,
     )
     made, ladder = judge(model, target, duration, samples, method, options)
+    below = getattr(made.signals, "imperfect", None)
+    if imperfections and not made.signals:
+        attempting = attempting_for(made, ladder, samples)
+        below = imperfect_rung(network.name, attempting, imperfections, diagnose)
+    return replace(_diagnosed(made, ladder), imperfect=below)
+
+
+def _diagnosed(made: Comparison, ladder: LadderRun) -> Comparison:
+    network, diagnose = made.network, ladder.method.diagnose
     # With equations, noise or chaos is the usual doubt, and a longer run may settle it.
     unsettled = made.outcome == "inconclusive" and network.has_equations and made.variation
     if made.signals or made.accuracy or not diagnose or not (made.outcome == "failed" or unsettled):

@@ -44,6 +44,7 @@ def judge(
     else:
         duration = recording.duration if recording and duration is None else duration
         compiled = program_of(model, target, duration, options)
+    ENGINES["emulator"].require_able(method.imperfections, compiled.target)
     given = [_recorded_rung(compiled, recording, runner)] if recording else []
     reference = choose_reference(method.reference, network, compiled.stepped)
     ladder = LadderRun(compiled, method, reference)
@@ -56,6 +57,7 @@ def judge(
     rungs = (*made.rungs, *given)
     made = replace(made, rungs=rungs, accuracy=accuracy, attractors=found, notes=notes)
     if isinstance(reference.original, SignalOriginal):
+        asked = {"imperfections": method.imperfections, "diagnose": method.diagnose}
         signals = reference.original.compare(
             compiled.network.duration,
             target=compiled.target,
@@ -64,6 +66,7 @@ def judge(
             allow=losses_in(compiled.findings),
             discard=method.discard,
             **vars(runner),
+            **asked if method.imperfections else {},
         )
         made = replace(made, signals=signals)
     return made, ladder

@@ -8,7 +8,7 @@ from typing import Any
 from neurochip.compiler.added_step import LATE_SPIKES
 from neurochip.compiler.circuit import Quantized, Stepped
 from neurochip.compiler.program import Program
-from neurochip.ladder import references, variation
+from neurochip.ladder import imperfect, references, variation
 from neurochip.ladder.activity import Activity
 from neurochip.ladder.derived_models import (
     before_approximations,
@@ -34,6 +34,7 @@ from neurochip.ladder.running import Runner, steps_in
 from neurochip.ladder.tolerances import Tolerances
 from neurochip.ladder.variables import Course, variables_of
 from neurochip.ladder.variation import written_runs
+from neurochip.model.imperfections import Imperfections
 from neurochip.model.network import Network
 from neurochip.model.originals import SpikingOriginal
 from neurochip.model.recording import Recording
@@ -59,6 +60,8 @@ class CompareOptions:
     attractors: bool | Sequence[str] = False
     output: str | None = None
     readout: str = "sum"
+    imperfections: Imperfections | None = None
+    diagnose: bool = True
 
 
 class LadderRun:
@@ -146,6 +149,13 @@ class LadderRun:
         engine = "float" if isinstance(model, Stepped) else "emulator"
         rung = self._rung(name, name, "", self._runner.run(name, model, engine))
         return rung.below(above, self.tolerances[like])
+
+    def imperfect_rung(self, machine: Imperfections) -> Rung:
+        """Not yet judged against any other."""
+        rerun, title = self.method.rerun, f"a machine that runs {machine}"
+        run = rerun("emulator", imperfections=machine) if rerun else None
+        run = run or self._runner.run(str(machine), self.program, "emulator", imperfections=machine)
+        return self._rung(imperfect.NAME, title, imperfect.CAUSE, run)
 
     @property
     def _keeps_synapses(self) -> bool:

@@ -9,6 +9,7 @@ from neurochip.compiler.program import Program
 from neurochip.engines.deployment import measure_pace
 from neurochip.ladder.accuracy.result import Accuracy
 from neurochip.ladder.attractors import AttractorComparison
+from neurochip.ladder.imperfect import ImperfectRung
 from neurochip.ladder.learning import Shortfall
 from neurochip.ladder.registers import Register, with_saturations
 from neurochip.ladder.rungs import FurtherRun, Rung
@@ -91,6 +92,15 @@ class Measurements(Judged):
     trials: tuple[FurtherRun, ...] = ()
     signals: Judged | None = None
     notes: tuple[Finding, ...] = ()
+    imperfect: ImperfectRung | None = None
+
+    @property
+    def all_rungs(self) -> tuple[Rung, ...]:
+        """`rungs`, with that of an imperfect machine after the emulator's."""
+        if not (self.imperfect and (own := self.imperfect.attempt.rung)):
+            return self.rungs
+        after = [rung.name for rung in self.rungs].index("mapped") + 1
+        return (*self.rungs[:after], own, *self.rungs[after:])
 
     def rung(self, name: str) -> Rung:
         """The rung of this name, such as "float" or "quantized".
@@ -98,7 +108,7 @@ class Measurements(Judged):
         Raises:
             ModelError: The comparison has no such rung.
         """
-        rungs = {rung.name: rung for rung in self.rungs}
+        rungs = {rung.name: rung for rung in self.all_rungs}
         if name not in rungs:
             raise unknown("rung", name, rungs)
         return rungs[name]

@@ -37,11 +37,15 @@ class Comparison(Measurements):
         trials: The runs that followed a failure, for its cause and its remedy.
         signals: The `SignalComparison` of what a Nengo model probes, which then gives the verdict.
         notes: Findings that belong to no rung.
+        imperfect: The run on an imperfect machine with its own verdict, if one was asked for.
     """
 
     @cached_property
     def judgement(self) -> Verdict:
         verdict = _verdict(self)
+        # The verdict on signals has taken it in already.
+        if self.imperfect and not (self.signals and self.deciding is self.signals):
+            verdict = self.imperfect.qualify(verdict)
         return self.board.qualify(verdict) if self.board else verdict
 
     def to_dict(self) -> dict[str, object]:
@@ -70,7 +74,8 @@ class Comparison(Measurements):
             "estimate": self.estimate.to_dict(),
             "pace": self.pace.to_dict() if self.pace else None,
             "board": self.board.to_dict() if self.board else None,
-            "rungs": [rung.to_dict() for rung in self.rungs],
+            "imperfect": self.imperfect.to_dict() if self.imperfect else None,
+            "rungs": [rung.to_dict() for rung in self.all_rungs],
             "overall": self.overall.to_dict(),
             "longer_loops": self.longer_loops.to_dict() if self.longer_loops else None,
             "findings": [finding_dict(finding) for finding in self.findings],

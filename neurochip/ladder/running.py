@@ -12,6 +12,7 @@ from neurochip.compiler.program import Program
 from neurochip.engines import running
 from neurochip.engines.rates.open_ends import extend_to
 from neurochip.engines.registry import Compiled, circuits_of, engine_named
+from neurochip.model.imperfections import Imperfections
 from neurochip.model.network import Network
 from neurochip.model.recording import Recording
 from neurochip.model.target import Target
@@ -89,12 +90,24 @@ class Runner:
         return advance
 
     def run(
-        self, task: str, compiled: Compiled, engine: str, part: int = 0, parts: int = 1
+        self,
+        task: str,
+        compiled: Compiled,
+        engine: str,
+        part: int = 0,
+        parts: int = 1,
+        imperfections: Imperfections | None = None,
     ) -> Recording:
         """One of the `parts` equal runs that make up a task."""
         steps = steps_in(compiled)
         advance = self.counter(f"{compiled.target.name}: {task}", steps, part, parts)
-        recording = running.run(compiled, engine=engine, threads=self.threads, progress=advance)
+        recording = running.run(
+            compiled,
+            engine=engine,
+            threads=self.threads,
+            progress=advance,
+            imperfections=imperfections,
+        )
         advance(steps)
         if is_streamed(compiled):
             gc.collect()  # one table of synapses must be gone before the next is made

@@ -3,13 +3,18 @@
 import contextlib
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Unpack
 
 import nengo
 import numpy as np
 from nengo.builder.ensemble import get_activities
 
+from neurochip.comparison.imperfect import imperfect_rung
 from neurochip.compiler.targets import load_target
+from neurochip.engines.registry import ENGINES
+from neurochip.ladder.imperfect import ImperfectAttempt
+from neurochip.model.imperfections import Imperfections, ImperfectRun
 from neurochip.model.target import Target
 from neurochip.model.timeline import Run
 from neurochip.nengo.literal import owner_of, shown_by
@@ -38,6 +43,7 @@ class JudgingOptions(SessionOptions, total=False):
     repeats: int
     discard: float
     progress: Progress | None
+    diagnose: bool
     relays: bool | None
     refractory: bool
 
@@ -62,7 +68,8 @@ def compare(
         seed: The simulator's.
         network_seed: Stands in if the network has no seed.
         **options: `repeats` more runs of Nengo show the model's own variation, and the first
-            `discard` ms are not judged. The others are those of `Simulator`.
+            `discard` ms are not judged. `imperfections` add a run on such a machine, and
+            `diagnose` seeks a remedy if that fails. The others are those of `Simulator`.
 
     Returns:
         The verdict on each probe.
@@ -103,6 +110,8 @@ def judge(
     repeats: int = 3,
     discard: float = 0.0,
     progress: Progress | None = None,
+    imperfections: Imperfections | None = None,
+    diagnose: bool = True,
     **options: Any,
 ) -> SignalComparison:
     """`repeats` more runs of Nengo, each with other neurons, show the model's own variation.
@@ -113,13 +122,14 @@ def judge(
     if not isinstance(repeats, int) or repeats < 0:
         raise ModelError(f"cannot compare with {repeats!r} repeats", "", "Give 0 or more.")
     chip, done, total = load_target(target), 0, repeats + 3
+    ENGINES["emulator"].require_able(imperfections, chip)
     options = {key: value for key, value in options.items() if value is not None}
     options |= {"target": chip, "made_for": load_target(made_for or chip)}
 
     def run(task: str, make: Maker) -> Any:
         nonlocal done
         if progress:
-            progress(f"{chip.name}: {task}", done, total)
+            progress(f"{chip.name}: {task}", min(done, total - 1), total)
         done += 1
         return rerun(make)
 
@@ -133,7 +143,7 @@ def judge(
     sources = [simulator.sources_of(x.obj if isinstance(x, Sink) else x) for x in probes]
     kinds = {own for own, source in zip(by_neuron, sources, strict=True) if "chip" in source}
     mixed = {"chip", "host"} in sources
-    total = 3 + mixed + repeats * len(kinds)
+    total = 3 + mixed + bool(imperfections) + repeats * len(kinds)
 
     def read(simulator: Any) -> list[Array]:
         return [_rows(simulator, x, duration) for x in simulator.judged]
@@ -166,7 +176,17 @@ def judge(
         cause = "No probe has a sample after that."
         raise ModelError(f"cannot discard {discard:g} ms", cause, "Discard less, or run longer.")
     program = simulator.session.program if simulator.session else None
-    return SignalComparison(name, chip, tuple(signals), simulator.findings, program)
+    made = SignalComparison(name, chip, tuple(signals), simulator.findings, program)
+
+    def attempting(machine: Imperfections) -> ImperfectAttempt:
+        own = on_chip(False, **options | {"engine": "emulator", "imperfections": machine})
+        lossy = run(str(machine), own)
+        counts = lossy.session.recording().imperfect if lossy.session else ImperfectRun(machine)
+        return made.attempt(counts, read(lossy))
+
+    if not imperfections:
+        return made
+    return replace(made, imperfect=imperfect_rung(name, attempting, imperfections, diagnose))
 
 
 def _is_by_neuron(probe: Any) -> bool:

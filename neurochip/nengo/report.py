@@ -1,7 +1,8 @@
 """The result of comparing decoded signals: its verdict, its table and its page."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,11 +12,14 @@ from rich.text import Text
 
 from neurochip.analysis import drawing
 from neurochip.compiler.program import Program
+from neurochip.ladder.imperfect import ImperfectAttempt, ImperfectRung, faults_section
+from neurochip.model.imperfections import ImperfectRun
 from neurochip.model.target import Target
 from neurochip.nengo.findings import sum_up
 from neurochip.nengo.signals import Signal, SignalCheck
 from neurochip.pages.content import Banner, Cells, Picture, Section, Span, TextTable, findings_table
 from neurochip.pages.rendering import write_page
+from neurochip.support.arrays import Array
 from neurochip.support.findings import Finding
 from neurochip.support.text import counted, first_few
 from neurochip.support.verdict import Judged, Verdict, combine
@@ -43,6 +47,7 @@ class SignalComparison(Judged):
         signals: Each probe on each rung, with its checks and its outcome.
         findings: Of the import, the compiler and the chip's run.
         program: What ran on the cores, if anything did.
+        imperfect: The run on an imperfect machine with its own verdict, if one was asked for.
     """
 
     name: str
@@ -50,9 +55,37 @@ class SignalComparison(Judged):
     signals: tuple[Signal, ...]
     findings: tuple[Finding, ...]
     program: Program | None
+    imperfect: ImperfectRung | None = None
 
     @cached_property
     def judgement(self) -> Verdict:
+        return self.imperfect.qualify(self._ideal) if self.imperfect else self._ideal
+
+    def attempt(self, run: ImperfectRun, rows: Sequence[Array]) -> ImperfectAttempt:
+        """Judge a run on an imperfect machine against Nengo, as the emulator was judged.
+
+        Args:
+            run: Its counts.
+            rows: What it gave for each signal.
+        """
+        pairs = list(zip(self.signals, rows, strict=True))
+        if any(len(own) < len(x.chip) for x, own in pairs):
+            return ImperfectAttempt(run, "failed", "the script runs for a shorter time on it")
+        lossy = tuple(replace(x, chip=own[: len(x.chip)]) for x, own in pairs)
+        details = {"signals": [signal.to_dict() for signal in lossy]}
+        if all(np.array_equal(x.chip, own[: len(x.chip)]) for x, own in pairs):
+            result = "every probe gives what it gives on the emulator"
+            return ImperfectAttempt(run, "passed", result, True, details=details)
+        worst = replace(self, signals=lossy)._ranked[0]
+        outcome, result = worst.outcome, f"in {worst.name}, {worst.doubt}"
+        if outcome != "inconclusive":
+            result = f"against Nengo, {_difference(worst, 'in').rstrip('.')}"
+        if outcome == self._ideal.outcome == "failed":
+            outcome, result = "inconclusive", "the emulator departs from Nengo already"
+        return ImperfectAttempt(run, outcome, result, details=details)
+
+    @cached_property
+    def _ideal(self) -> Verdict:
         subject, count = f"{self.name} on {self.target.name}", len(self.signals)
         noun = "probe" if all(signal.probed for signal in self.signals) else "signal"
         outcome, worst = combine(x.outcome for x in self.signals), self._ranked[0]
@@ -79,6 +112,7 @@ class SignalComparison(Judged):
             "reference": "nengo",
             **self.judgement.to_dict(),
             "signals": [signal.to_dict() for signal in self.signals],
+            "imperfect": self.imperfect.to_dict() if self.imperfect else None,
             "findings": [finding.to_dict() for finding in self.findings],
         }
 
@@ -106,7 +140,8 @@ class SignalComparison(Judged):
             for name, *cells, outcome in self._rows()
         ]
         grave = [Text(f"{x.severity}: {x}") for x in sum_up(self.findings) if x.severity != "note"]
-        return Group(self.judgement, "", TextTable(_COLUMNS, rows), "", *grave)
+        below = [faults_section(self.imperfect.run, _DRAWN)] if self.imperfect else []
+        return Group(self.judgement, "", TextTable(_COLUMNS, rows), "", *below, *grave)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the verdict, the table and the probes' pictures as one self-contained HTML page."""
@@ -118,7 +153,8 @@ class SignalComparison(Judged):
         cores = f", on {counted(len(self.program.mapping.cores), 'core')}" if self.program else ""
         note = f"{self.target.title} against Nengo{cores}."
         verdict = Banner(self.judgement)
-        write_page(path, self.name, "chip against Nengo", note, [verdict, probes, findings])
+        below = self.imperfect.section(_DRAWN) if self.imperfect else None
+        write_page(path, self.name, "chip against Nengo", note, [verdict, probes, below, findings])
 
 
 def _cells(check: SignalCheck) -> list[str]:

@@ -19,6 +19,7 @@ from neurochip.compiler.targets import load_target
 from neurochip.engines.session import Session
 from neurochip.model.adjustments import Adjustment
 from neurochip.model.footprint import require_room_for_samples
+from neurochip.model.imperfections import Imperfections
 from neurochip.model.network import Network
 from neurochip.model.target import Target
 from neurochip.nengo.building import build
@@ -67,6 +68,7 @@ class SessionOptions(CompileOptions, total=False):
 
     engine: str
     threads: int | None
+    imperfections: Imperfections | None
     tuning: Mapping[str, Adjustment] | None
 
 

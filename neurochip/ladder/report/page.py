@@ -8,6 +8,7 @@ from itertools import product
 from neurochip.analysis import plot_dynamics
 from neurochip.ladder.activity import BIN_WIDTH, CORRELATED_NEURONS, ENOUGH_SPIKES, MEASURES
 from neurochip.ladder.derived_models import RANGE_NUDGE, VOLTAGE_NUDGE, WEIGHT_NUDGE
+from neurochip.ladder.imperfect import trials_table
 from neurochip.ladder.measurements import Measurements
 from neurochip.ladder.report import figures, hardware, tables, variables
 from neurochip.ladder.rungs import Rung
@@ -15,7 +16,7 @@ from neurochip.ladder.tolerances import DRAW_DEVIATIONS, FALSE_ALARMS
 from neurochip.pages.content import Banner, Block, Cells, Pair, Picture, Section, Span, TextTable
 from neurochip.pages.rendering import write_page
 from neurochip.support.errors import ModelError
-from neurochip.support.text import counted, upper_first
+from neurochip.support.text import counted
 
 # The most that a page shows of each. It says what it leaves out, and `to_dict` has it all.
 _LISTED, _DRAWN, _FINDINGS, _REGISTERS = 24, 6, 40, 80
@@ -77,9 +78,11 @@ def _sections(comparison: Measurements) -> Iterator[Block]:
     learned = [label for label in learned if label in comparison.floats.learned]
     drawn = [rung for rung in tables.distinct_rungs(comparison) if rung.activity or rung.learned]
     if comparison.accuracy:
-        yield from tables.accuracy_sections(comparison.accuracy, _LISTED)
+        yield from tables.accuracy_sections(comparison, _LISTED)
     if comparison.board:
         yield hardware.board_section(comparison.board)
+    if comparison.imperfect:
+        yield comparison.imperfect.section(_LISTED)
     yield _ladder(comparison)
     yield _trials(comparison)
     if comparison.longer_loops:
@@ -125,9 +128,13 @@ def _chosen(shown: Sequence[str], total: int, what: str = "populations that chan
 
 def _ladder(comparison: Measurements) -> Section:
     rows: list[Cells] = []
-    for rung in (*comparison.rungs, comparison.overall):
+    for rung in (*comparison.all_rungs, comparison.overall):
         last = rung is comparison.overall
-        title = "the chip against the top rung" if last else rung.title
+        title = (
+            f"the {'ideal ' * bool(comparison.imperfect)}chip against the top rung"
+            if last
+            else rung.title
+        )
         cause = f"\nA change here is due to {rung.cause}." if rung.cause and not last else ""
         name = Span(rung.name, "strong"), Span(f"\n{title}", "soft")
         rows.append((name, tables.standing(rung), (rung.summary, Span(cause, "soft"))))
@@ -140,14 +147,9 @@ def _ladder(comparison: Measurements) -> Section:
 
 
 def _trials(comparison: Measurements) -> Section:
-    shown = {True: Span("yes", "passed"), False: Span("no", "soft")}
-    rows = [
-        (f"{x.kind.capitalize()}: {x.tried}", shown[x.held], upper_first(x.result))
-        for x in comparison.trials
-    ]
     return Section(
         "Causes and remedies",
-        [TextTable(("Tried", "Shown", "Result"), rows)],
+        [trials_table(comparison.trials)],
         "A cause is named only if the failure goes away in a run without it, and a remedy only if "
         "the whole comparison passes with it.",
     )
@@ -169,7 +171,7 @@ def _rates(comparison: Measurements) -> Section:
 
 def _populations(comparison: Measurements, labels: Sequence[str]) -> Section:
     figures = ">Rate, Hz", ">ISI CV", ">Corr.", ">v error", ">First spike to differ"
-    rows = tables.population_rows(comparison.rungs, labels)
+    rows = tables.population_rows(comparison.all_rungs, labels)
     return Section(
         "Populations",
         [TextTable(("Population", "Rung", *figures), rows)],
@@ -180,7 +182,7 @@ def _populations(comparison: Measurements, labels: Sequence[str]) -> Section:
 
 
 def _checks(comparison: Measurements, labels: Sequence[str]) -> Section:
-    rungs = [rung for rung in (*comparison.rungs, comparison.overall) if not rung.identity]
+    rungs = [rung for rung in (*comparison.all_rungs, comparison.overall) if not rung.identity]
     rows: list[Cells] = []
     for label, rung in product(labels, rungs):
         for k, check in enumerate(x for x in rung.checks if x.population == label):
@@ -225,7 +227,7 @@ def _learning(comparison: Measurements, drawn: Sequence[Rung], label: str) -> Se
     course = f"The course of the mean weight of {label}, and the final distribution"
     left = Picture(figures.learned_weights(*weights), finals)
     right = Picture(figures.learning(drawn, label), course)
-    table = tables.learning_table(comparison.rungs, [label])
+    table = tables.learning_table(comparison.all_rungs, [label])
     return Section(label, [*shortfalls, table, Pair(left, right)])
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from neurochip.ladder.imperfect import faults_section
 from neurochip.ladder.measurements import Measurements
 from neurochip.ladder.registers import registers_table
 from neurochip.ladder.report import tables, variables
@@ -17,7 +18,7 @@ def summary(comparison: Measurements) -> Group:
     title = f"{comparison.network.name} on {comparison.program.target.name}"
     if accuracy := comparison.accuracy:
         title += f", {len(accuracy.chip):,} samples\n"
-        sections = tables.accuracy_sections(accuracy, _POPULATIONS)
+        sections = tables.accuracy_sections(comparison, _POPULATIONS)
     else:
         title += f", {comparison.duration:g} ms in steps of {comparison.network.dt:g} ms"
         title += f", less the first {comparison.discard:g} ms" if comparison.discard else ""
@@ -26,7 +27,7 @@ def summary(comparison: Measurements) -> Group:
 
 
 def _ladder(comparison: Measurements) -> Iterator[Section]:
-    rungs = [(x.name, x.cause or f"({x.title})", tables.standing(x)) for x in comparison.rungs]
+    rungs = [(x.name, x.cause or f"({x.title})", tables.standing(x)) for x in comparison.all_rungs]
     yield Section("", [TextTable(("Rung", "Differs through", "Change"), rungs)])
 
     labels, notes = tables.worst_first(comparison, _POPULATIONS), []
@@ -56,6 +57,8 @@ def _ending(comparison: Measurements) -> Iterator[RenderableType]:
     """What concerns a board, the gravest warnings, and the verdict."""
     if comparison.pace:
         yield Text(f"{comparison.pace}\n")
+    if comparison.imperfect:
+        yield faults_section(comparison.imperfect.run, _POPULATIONS)
     if comparison.board:
         yield tables.counters_section(comparison.board)
     if grave := [item for item in comparison.findings if item.severity != "note"]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from neurochip.ladder.accuracy.result import IMPORT, Accuracy, percent
+from neurochip.ladder.accuracy.result import IMPORT, Accuracy, Distance, Score, percent
 from neurochip.ladder.attractors import AttractorComparison
 from neurochip.ladder.measurements import Measurements
 from neurochip.ladder.rungs import Rung
@@ -38,7 +38,7 @@ def worst_first(comparison: Measurements, most: int, kind: str = "activity") -> 
 
 def worst_of(comparison: Measurements, most: int, labels: Sequence[str]) -> list[str]:
     cost: dict[str, float] = defaultdict(float)
-    for rung in (*comparison.rungs, comparison.overall):
+    for rung in (*comparison.all_rungs, comparison.overall):
         for check in rung.checks:
             cost[check.population] = max(cost[check.population], check.cost)
     chosen = set(sorted(labels, key=lambda label: -cost[label])[:most])
@@ -47,7 +47,7 @@ def worst_of(comparison: Measurements, most: int, labels: Sequence[str]) -> list
 
 def distinct_rungs(comparison: Measurements) -> list[Rung]:
     """Without those that equal the one above."""
-    return [rung for rung in comparison.rungs if not (rung.identity and rung.passed)]
+    return [rung for rung in comparison.all_rungs if not (rung.identity and rung.passed)]
 
 
 def standing(rung: Rung) -> Span:
@@ -176,15 +176,18 @@ def counters_section(board: BoardRun) -> Section:
     return Section(title, [TextTable(("Counter", "Most on", ">Count"), rows)])
 
 
-def accuracy_sections(accuracy: Accuracy, most: int) -> list[Section]:
+def accuracy_sections(comparison: Measurements, most: int) -> list[Section]:
     """With at most `most` layers and changed samples."""
-    return [_rungs(accuracy), _layers(accuracy, most), _decisions(accuracy, most)]
+    accuracy, imperfect = comparison.accuracy, comparison.imperfect
+    assert accuracy
+    below = [imperfect.attempt.score] if imperfect and imperfect.attempt.score else []
+    return [_rungs(accuracy, below), _layers(accuracy, most), _decisions(accuracy, most)]
 
 
-def _rungs(accuracy: Accuracy) -> Section:
+def _rungs(accuracy: Accuracy, below: Sequence[Score]) -> Section:
     rows = []
-    for name, cause, run, count in accuracy.scores:
-        found = accuracy.distances[name]
+    for name, cause, run, count in (*accuracy.scores, *below):
+        found = Distance(accuracy.reference, run)
         figures = f"{count:,}", f"{found.same:,}", percent(found.error)
         changed, same, error = figures if cause else ("", "", "")
         tied = f"{run.tied.sum():,}"
