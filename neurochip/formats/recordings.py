@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from neurochip.formats.archive import FilePath, read_archive, write_archive
 from neurochip.model.board_counters import BoardRun
+from neurochip.model.imperfections import ImperfectRun
 from neurochip.model.recording import Overflow, Recording, Segment, Spikes, Trace, Traffic
 from neurochip.model.timeline import MOST_STEPS
 from neurochip.support.arrays import Array
@@ -75,6 +76,8 @@ def save_recording(recording: Recording, path: FilePath, *, compress: bool = Tru
     manifest["findings"] = [finding.to_dict() for finding in recording.findings]
     if recording.board:
         manifest["board"] = recording.board.to_dict()
+    if recording.imperfect:
+        manifest["imperfect"] = recording.imperfect.to_dict()
     if traffic := recording.traffic:
         manifest["traffic"] = {name: getattr(traffic, name) for name in _TRAFFIC_TOTALS}
         manifest["traffic"]["key"] = stored("x", vars(traffic), _TRAFFIC_ARRAYS)
@@ -119,6 +122,7 @@ def load_recording(path: FilePath) -> Recording:
             _checked(manifest.get("seeds", {}), dict[str, int]),
             _checked(manifest.get("units", {}), dict[str, dict[str, str]]),
             _board(manifest["board"]) if "board" in manifest else None,
+            _checked(manifest.get("imperfect"), ImperfectRun | None),
         )
 
 
