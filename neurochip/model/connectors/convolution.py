@@ -3,8 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
-from functools import reduce
-from itertools import product
 
 import numpy as np
 
@@ -85,33 +83,32 @@ class Convolution(Connectivity):
         room = np.add(self.input_shape[1:], np.multiply(self.padding, 2)) - reach
         return (self.kernel.shape[0], *(room // self.stride + 1).tolist())
 
-    def _places(self, axis: int) -> list[tuple[Array, Array]]:
-        """For each tap along an axis, the input and output places that it joins, as offsets."""
-        inputs, outputs = self.input_shape[axis + 1 :], self.output_shape[axis + 1 :]
-        written, places = np.arange(outputs[0], dtype=np.int32), []
-        for tap in range(self.kernel.shape[axis + 2]):
-            read = written * self.stride[axis] + tap * self.dilation[axis] - self.padding[axis]
-            inside = (read >= 0) & (read < inputs[0])
-            places.append(
-                (read[inside] * math.prod(inputs[1:]), written[inside] * math.prod(outputs[1:]))
-            )
-        return places
+    def _reads(self, taps: Array) -> tuple[Array, Array]:
+        """For each of these taps and each output place, the input place, and whether it exists."""
+        places, inside = np.zeros((taps.size, 1), np.int32), np.ones((taps.size, 1), bool)
+        for axis, tap in enumerate(np.unravel_index(taps, self.kernel.shape[2:])):
+            size, written = self.input_shape[axis + 1], np.arange(self.output_shape[axis + 1])
+            shift = tap[:, None, None] * self.dilation[axis] - self.padding[axis]
+            read = (written * self.stride[axis] + shift).astype(np.int32)
+            places = (places[..., None] * size + read).reshape(taps.size, -1)
+            inside = (inside[..., None] & ((read >= 0) & (read < size))).reshape(places.shape)
+        return places, inside
 
     def blocks(self) -> Iterator[Synapses]:
+        """By tap, then by pair of channels, and then by place."""
         outputs, inputs = self.kernel.shape[:2]
         input_area, output_area = math.prod(self.input_shape[1:]), math.prod(self.output_shape[1:])
-        axes = [self._places(axis) for axis in range(self.kernel.ndim - 2)]
-        for tap, places in zip(np.ndindex(self.kernel.shape[2:]), product(*axes), strict=True):
-            source, sink = (reduce(np.add.outer, own).ravel() for own in zip(*places, strict=True))
-            if not source.size:
-                continue
-            weights = self.kernel[(..., *tap)]
-            channels = np.argwhere(weights).astype(np.int32)
-            at_once = max(1, BLOCK_SIZE // source.size)
-            for start in range(0, len(channels), at_once):
-                output, within = channels[start : start + at_once].T
-                channel = output // (outputs // int(self.groups)) * inputs + within
-                pre = np.add.outer(channel * input_area, source).ravel()
-                post = np.add.outer(output * output_area, sink).ravel()
-                weight = np.repeat(weights[output, within], source.size)
-                yield Synapses(pre, post, weight, np.broadcast_to(float(self.delay), pre.size))
+        output, within = np.indices((outputs, inputs), np.int32).reshape(2, -1)
+        channel = output // (outputs // int(self.groups)) * inputs + within
+        weights = self.kernel.reshape(output.size, -1).T.ravel()
+        entries, at_once = np.flatnonzero(weights), max(1, BLOCK_SIZE // 4 // output_area)
+        for start in range(0, entries.size, at_once):
+            tap, pair = np.divmod(own := entries[start : start + at_once], output.size)
+            taps, which = np.unique(tap, return_inverse=True)
+            places, inside = self._reads(taps)
+            weight, inside = np.repeat(weights[own], inside.sum(axis=1)[which]), inside[which]
+            pre = places[which] + channel[pair, None] * input_area
+            post = np.arange(output_area, dtype=np.int32) + output[pair, None] * output_area
+            if weight.size:
+                delay = np.broadcast_to(float(self.delay), weight.size)
+                yield Synapses(pre[inside], post[inside], weight, delay)
