@@ -1,15 +1,18 @@
 """Every experiment at its smallest, on a chip that is broken or not. Float runs once for each."""
 
+import hashlib
+import pickle
 import tempfile
 import warnings
-from contextlib import nullcontext
-from functools import cache
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from unittest.mock import patch
 
-from broken_chips import broken_chip
+from broken_chips import FAULTS, broken_chip
 
+from neurochip import Session
 from neurochip.zoo import EXPERIMENTS
 from neurochip.zoo.experiment import Trial
 from neurochip.zoo.experiment.runner import gather, pair_sides
@@ -36,54 +39,63 @@ _SMALLEST = {
 }
 
 
-def check_experiment(name, fault):
-    """The fault fails the chip's score, which the same run without it does not."""
-    control, broken = on_chip(name, None), on_chip(name, fault)
+def check_experiment(name):
+    """Each fault fails the chip's score, which the same run without it does not."""
+    experiment, store = EXPERIMENTS[name].load(), Shared()
+    perform = partial(_performed, name, store)
+    floats = perform("float", experiment.target if experiment.float_per_target else "generic")
+
+    def on_chip(fault):
+        with broken_chip(fault) if fault else nullcontext():
+            return pair_sides(experiment, floats, perform("chip", experiment.target))
+
+    with compiling_once():
+        control, runs = on_chip(None), {fault: on_chip(fault) for fault in FAULTS}
     assert control.scores["chip"].outcome != "failed", control.scores["chip"]
-    assert not broken.passed
-    if (name, fault) == ("arm", "doubled"):
-        # Feedback undoes it in the activity, which alone can fail a quick run. The scores see it.
-        assert _missed(broken) >= _missed(control) + 3
-        return
-    assert broken.scores["chip"].outcome == "failed", broken.scores["chip"]
-    assert broken.outcome == "failed"
+    for fault, broken in runs.items():
+        assert not broken.passed, fault
+        if (name, fault) == ("arm", "doubled"):
+            # Feedback undoes it in the activity, which alone can fail a quick run. Scores see it.
+            assert _missed(broken) >= _missed(control) + 3
+        else:
+            assert broken.scores["chip"].outcome == "failed", (fault, broken.scores["chip"])
+            assert broken.outcome == "failed", fault
 
 
 def _missed(run):
     return sum(any(x.met is False for x in row.on("chip")) for row in run.rows)
 
 
-@cache
-def on_chip(name, fault):
-    """One seed of the quick protocol on the experiment's own target, as an `OnTarget`."""
-    experiment = EXPERIMENTS[name].load()
-    floats = _in_float(name)
-    with broken_chip(fault) if fault else nullcontext():
-        return pair_sides(experiment, floats, _performed(name, "chip", experiment.target))
+@contextmanager
+def compiling_once():
+    """Trials share the programs and new sessions of equal networks, which no fault touches."""
+    made, compile_anew = Shared(), Trial.compile
 
+    def key(*given):
+        return hashlib.sha256(pickle.dumps(given)).digest()
 
-@cache
-def _in_float(name):
-    experiment = EXPERIMENTS[name].load()
-    return _performed(
-        name, "float", experiment.target if experiment.float_per_target else "generic"
-    )
+    def compile(trial, network, **options):
+        own = key(trial.engine, trial.target, network, options)
+        trial.note(compiled := made.get(own, lambda: compile_anew(trial, network, **options)))
+        return compiled
 
+    def session(network, **options):
+        return made.get(key(network, options), lambda: Session(network, **options)).copy()
 
-@cache
-def _store(name):
-    return Shared()
+    with (
+        patch.object(Trial, "compile", compile),
+        patch("neurochip.zoo.experiment.trial.Session", session),
+    ):
+        yield
 
 
 def _first_search(*given, every=search._searches):
     return islice(every(*given), 1)
 
 
-def _performed(name, side, target):
-    experiment, trial = (
-        EXPERIMENTS[name].load(),
-        Trial(side, target, quick=True, store=_store(name)),
-    )
+def _performed(name, store, side, target):
+    """One seed of the quick protocol."""
+    experiment, trial = EXPERIMENTS[name].load(), Trial(side, target, quick=True, store=store)
     with (
         warnings.catch_warnings(),
         tempfile.TemporaryDirectory() as folder,

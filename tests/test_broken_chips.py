@@ -150,8 +150,7 @@ def compared(arguments, fault, variables):
 @pytest.mark.parametrize("name", [*FRONT_ENDS, *NAMES])
 def test_a_broken_chip_never_passes(name, tmp_path):
     if name in NAMES:
-        for fault in FAULTS:
-            check_experiment(name, fault)
+        check_experiment(name)
         return
     compare = partial(compared, FRONT_ENDS[name](tmp_path), variables=name in WITHOUT_SPIKES)
     assert (sound := compare(None))["passed"], sound["verdict"]
