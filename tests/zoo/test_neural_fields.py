@@ -7,9 +7,9 @@ from neurochip.zoo.experiment import Trial
 from neurochip.zoo.fields import attention, networks, saccades, scenes, search
 from neurochip.zoo.fields.camera import TASKS, Camera, bars, scattered
 from neurochip.zoo.fields.coincidence import shifter
-from neurochip.zoo.fields.loops import blank
 from neurochip.zoo.fields.maps import blobs, centre_of_mass
 from neurochip.zoo.fields.pictures import film
+from neurochip.zoo.sessions import at_rest
 
 FLOAT = Trial("float")
 
@@ -58,7 +58,7 @@ def test_each_stimulus_is_visited_once_and_the_control_returns(experiment):
 
 
 def test_a_feature_pops_out_and_a_conjunction_does_not():
-    session = blank(FLOAT, networks.search_fields(overt=False, substeps=1))
+    session = at_rest(FLOAT, networks.search_fields(overt=False, substeps=1))
 
     def searched(task, target, cue=None):
         rng, wanted = np.random.default_rng(0), np.array(TASKS[task][0])

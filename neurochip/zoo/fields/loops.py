@@ -1,7 +1,7 @@
 """What the experiments' closed loops share."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import ndimage
@@ -13,15 +13,11 @@ from neurochip.zoo.checks import require_counts
 from neurochip.zoo.experiment import Measure, Outcome, Trial, at_least
 from neurochip.zoo.fields.maps import centre_of_mass, nearest, square
 from neurochip.zoo.fields.networks import PULSE
+from neurochip.zoo.sessions import at_rest
 
 # A focus that is further than this from every stimulus is on none.
 ON_STIMULUS = 0.3
 SHOWN = "visual", "focus", "memory"
-
-
-def blank(trial: Trial, network: Network) -> nc.Session:
-    """Without the model's own stimuli. Each run takes a copy, so it is compiled only once."""
-    return trial.session(replace(network, currents=(), timeline=()))
 
 
 def switch(session: nc.Session, substeps: int) -> None:
@@ -73,7 +69,7 @@ def with_and_without(
     counts = {"": runs, "cut ": (runs + 1) // 2}
     scores, first = dict[str, float](), {}
     for name, count in counts.items():
-        session, scans = blank(trial, build(not name, substeps, pool=pool, seed=trial.seed)), []
+        session, scans = at_rest(trial, build(not name, substeps, pool=pool, seed=trial.seed)), []
         for run in range(count):
             twin = session.copy()
             scans.append(scan(twin, trial.rng(run), not name, substeps))

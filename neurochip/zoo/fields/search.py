@@ -12,10 +12,11 @@ from neurochip.analysis.drawing import BLUE, GREEN, GREY, INK, ORANGE, label, le
 from neurochip.support.arrays import Array
 from neurochip.zoo.experiment import Experiment, Measure, Outcome, Scores, Trial, at_least, between
 from neurochip.zoo.fields.camera import FEATURES, RADIUS, TASKS, Camera, bars, scattered
-from neurochip.zoo.fields.loops import Scan, blank, switch
+from neurochip.zoo.fields.loops import Scan, switch
 from neurochip.zoo.fields.maps import blobs, centre_of_mass
 from neurochip.zoo.fields.networks import search_fields
 from neurochip.zoo.fields.pictures import films
+from neurochip.zoo.sessions import at_rest
 
 MODES, KINDS = ("covert", "overt"), ("feature", "conjunction", "uncued")
 # The steps for which a frame is shown.
@@ -96,7 +97,7 @@ def perform(trial: Trial, *, substeps: int = 4, pool: int = 1) -> Outcome:
     for number, mode in enumerate(MODES):
         overt, cued = mode == "overt", list[SearchPath]()
         shifts = {kind: list[float]() for kind in KINDS}
-        session = blank(trial, search_fields(overt, substeps, pool=pool, seed=trial.seed))
+        session = at_rest(trial, search_fields(overt, substeps, pool=pool, seed=trial.seed))
         for done, (kind, count) in enumerate(product(KINDS, counts), 1):
             runs = list(_searches(trial, session, overt, kind, count, substeps))
             shifts[kind].append(float(np.mean([len(own.path) for own, _ in runs])))

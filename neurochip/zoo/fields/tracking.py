@@ -11,11 +11,11 @@ from neurochip.support.arrays import Array
 from neurochip.zoo.checks import require_counts
 from neurochip.zoo.experiment import Experiment, Measure, Outcome, Scores, Trial
 from neurochip.zoo.experiment.criteria import each_below
-from neurochip.zoo.fields.loops import blank
 from neurochip.zoo.fields.maps import centre_of_mass
 from neurochip.zoo.fields.networks import tracking_field
 from neurochip.zoo.fields.pictures import Moments, film
 from neurochip.zoo.fields.scenes import CONDITIONS, Condition, tracked, tracking_frames
+from neurochip.zoo.sessions import at_rest
 
 _SETTLED, _BOUND, _QUICK_STEPS = 200, 0.3, 2500
 _PIECES, _PICTURES = 60, 6
@@ -31,7 +31,7 @@ class Track:
 
 
 def track(trial: Trial, condition: Condition, steps: int, pool: int) -> Track:
-    session = blank(trial, tracking_field(condition, 1, pool=pool, seed=trial.seed))
+    session = at_rest(trial, tracking_field(condition, 1, pool=pool, seed=trial.seed))
     number, errors, pictures = CONDITIONS.index(condition), [], {}
     rng = trial.rng(number)
     for piece, own in enumerate(np.array_split(np.arange(steps), _PIECES), 1):

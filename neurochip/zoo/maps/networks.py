@@ -1,7 +1,5 @@
 """The competitions of the maps. A unit's input says how well its weights match a sample."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 
@@ -12,6 +10,7 @@ from neurochip.support.arrays import Array
 from neurochip.zoo.checks import require_counts, require_room
 from neurochip.zoo.experiment import Trial
 from neurochip.zoo.maps import torus
+from neurochip.zoo.sessions import at_rest
 
 LABEL = "map"
 # The steps of one competition, and the last of them, in which spikes are counted.
@@ -122,10 +121,7 @@ class Competition:
         cell = network.population(LABEL).cell
         assert isinstance(cell, nc.Rate) and cell.input_range
         self._trial, self._most = trial, cell.input_range[1]
-        self._rest = trial.session(replace(network, currents=(), timeline=()))
-        # The first current costs a change of the network, which the copies are thus spared.
-        self._rest.set_current(LABEL, self._most)
-        self._rest.set_current(LABEL, 0.0)
+        self._rest = at_rest(trial, network)
 
     def __call__(self, inputs: Array) -> Array:
         """The outputs at the end, for inputs from 0 to 1."""
