@@ -54,6 +54,7 @@ def saved(folder):
         try:
             document = json.loads(path.read_bytes())
             fault = "it is a quick run" * document["quick"]
+            fault = fault or "it ran on an imperfect machine" * bool(document.get("imperfections"))
             fault = fault or "it has no outcome" * ("outcome" not in document)
         except (ValueError, KeyError, TypeError):
             fault = "it is no experiment's result"

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
 from neurochip import __version__
+from neurochip.model.imperfections import Imperfections
 from neurochip.pages.content import Banner, Cells, Picture, Section, Span, TextTable, findings_table
 from neurochip.pages.rendering import write_page
 from neurochip.support.text import upper_first
@@ -107,6 +108,8 @@ class TargetResult(Judged):
             remarks.append(f"The largest program: {counts}.")
         if self.usage.approximations:
             remarks.append(f"Approximated by: {'; '.join(self.usage.approximations)}.")
+        if self.usage.missed_packets:
+            remarks.append(f"Packets that were lost or late: {self.usage.missed_packets:,}.")
         if self.unmeasured:
             remarks.append(f"Not measured: {'; '.join(self.unmeasured)}.")
         return remarks
@@ -119,6 +122,7 @@ class TargetResult(Judged):
             "scores": {name: verdict.to_dict() for name, verdict in self.scores.items()},
             "resources": size.model_dump() if size else None,
             "steps": {"emulated": usage.steps, "learning": usage.learning_steps},
+            "missed_packets": usage.missed_packets,
             "host": self.host,
             "approximations": list(usage.approximations),
             "cpu_seconds": {"float": self.float_usage.cpu_seconds, "chip": usage.cpu_seconds},
@@ -160,6 +164,7 @@ class Result(Judged):
         quick: Whether the reduced protocol ran.
         parameters: Those that were given.
         cpu_seconds: Of all trials together.
+        imperfections: The machine that the chips ran on, or None for the ideal one.
     """
 
     name: str
@@ -170,6 +175,7 @@ class Result(Judged):
     quick: bool
     parameters: Mapping[str, object]
     cpu_seconds: float
+    imperfections: Imperfections | None = None
 
     def __getitem__(self, target: str) -> TargetResult:
         return {run.target: run for run in self.runs}[target]
@@ -188,6 +194,7 @@ class Result(Judged):
             several if last > first else f"Seed {first}.",
             "This is the quick, reduced protocol." * self.quick,
             settings and f"With {settings}.",
+            f"The chip ran {self.imperfections}." if self.imperfections else "",
             source and f"Published figures: {source.rstrip('.')}.",
         ]
         return " ".join(filter(None, sentences))
@@ -203,6 +210,7 @@ class Result(Judged):
             "quick": self.quick,
             "seeds": list(self.seeds),
             "parameters": {name: str(value) for name, value in self.parameters.items()},
+            "imperfections": self.imperfections and asdict(self.imperfections),
             "cpu_seconds": self.cpu_seconds,
             "runs": [run.to_dict() for run in self.runs],
         }

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from neurochip.compiler.targets import load_target
-from neurochip.engines.registry import Settings
+from neurochip.engines.registry import Settings, engine_named
+from neurochip.model.imperfections import Imperfections
 from neurochip.support.errors import ModelError, unknown
 from neurochip.support.threads import processors
 from neurochip.zoo import EXPERIMENTS
@@ -39,6 +40,7 @@ def run_experiment(
     seeds: int | None = None,
     data: str | os.PathLike[str] | None = None,
     parameters: Mapping[str, object] | None = None,
+    imperfections: Imperfections | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Result:
@@ -52,6 +54,7 @@ def run_experiment(
         seeds: How many. By default the experiment's.
         data: A folder, for an experiment that takes one.
         parameters: Keyword arguments of its `perform`.
+        imperfections: A machine that loses packets or falls behind, for the chip's side.
         threads: Trials run side by side on so many. They change no result.
         progress: Is told the task, how much of it is done, and the total.
 
@@ -60,13 +63,13 @@ def run_experiment(
 
     Raises:
         ModelError: A name or parameter is unknown, or a score that is not optional is missing.
-        Refusal: The model does not fit a chip.
+        Refusal: The model does not fit a chip, or a chip cannot have the imperfections.
     """
     name, description, chosen = _load(experiment)
     given = [target] if isinstance(target, str | os.PathLike) else target or [chosen.target]
     targets = list(dict.fromkeys(map(str, given)))
     for own in targets:
-        load_target(own)
+        engine_named("emulator").require_able(imperfections, load_target(own))
     if seeds is None:
         few = chosen.quick_seeds or (FEWEST_SEEDS if chosen.quick_decides else 1)
         seeds = few if quick else chosen.seeds
@@ -80,7 +83,8 @@ def run_experiment(
     places: list[_Place] = [("chip", own) for own in targets]
     places += [("float", own) for own in dict.fromkeys(floats.values())]
     workers = min(threads, seeds * len(places)) if chosen.thread_safe else 1
-    first = Trial(quick=quick, data=_folder(name, chosen, data), threads=threads // workers)
+    folder = _folder(name, chosen, data)
+    first = Trial(quick=quick, data=folder, threads=threads // workers, imperfections=imperfections)
 
     start, numbers = time.process_time(), range(seed, seed + seeds)
     done = _perform_all(perform, first, [*product(numbers, places)], workers, progress)
@@ -90,7 +94,8 @@ def run_experiment(
     }
     runs = [pair_sides(chosen, sides["float", floats[own]], sides["chip", own]) for own in targets]
     spent = time.process_time() - start
-    return Result(name, description, chosen, runs, numbers, quick, parameters or {}, spent)
+    given_as = numbers, quick, parameters or {}
+    return Result(name, description, chosen, runs, *given_as, spent, imperfections)
 
 
 def gather(
@@ -113,6 +118,11 @@ def pair_sides(
     experiment: Experiment, floats: tuple[Scores, Usage], chip: tuple[Scores, Usage]
 ) -> TargetResult:
     return TargetResult(experiment, replace(chip[0], floats=floats[0]), chip[1], floats[1])
+
+
+def of_seed(machine: Imperfections | None, seed: int) -> Imperfections | None:
+    """Each seed loses other packets, even where the seeds' networks are the same."""
+    return machine and replace(machine, seed=int(machine.seed) << 32 | seed)
 
 
 def _load(experiment: str | Experiment) -> tuple[str, str, Experiment]:
@@ -156,6 +166,7 @@ def _perform_all(
                 progress(task, round(_TICKS * sum(shares.values())), _TICKS * len(shares))
 
         own: dict[str, Any] = {"listener": tell, "store": stores.pop(job)}
+        own["imperfections"] = of_seed(first.imperfections, seed) if side == "chip" else None
         trial = replace(first, side=side, target=target, seed=seed, usage=Usage(), **own)
         start = clock()
         trial.progress(0)

@@ -17,6 +17,7 @@ from neurochip.engines.registry import Compiled, engine_named
 from neurochip.engines.session import Session
 from neurochip.formats.inputs import SampleSource
 from neurochip.formats.recipes import Resources
+from neurochip.model.imperfections import IMPERFECT, Imperfections
 from neurochip.model.network import Network
 from neurochip.model.recording import Recording
 from neurochip.model.samples import Samples
@@ -65,6 +66,7 @@ class Trial:
         quick: Whether to run the reduced protocol.
         data: The folder that was given, if any.
         threads: For each run.
+        imperfections: The machine that every run meets, or None for the ideal one.
         usage: What has run and been read so far.
         listener: Is told the share of the trial that is done, or None as a sign of life. It may
             raise, to stop the trial.
@@ -78,6 +80,7 @@ class Trial:
     quick: bool = False
     data: Path | None = None
     threads: int = 1
+    imperfections: Imperfections | None = None
     usage: Usage = field(default_factory=Usage, repr=False)
     listener: Callable[[float | None], None] = field(default=lambda share: None, repr=False)
     store: Shared = field(default_factory=Shared, repr=False)
@@ -175,11 +178,14 @@ class Trial:
     def session(self, network: Network, **options: Unpack[CompileOptions]) -> Session:
         """On one thread, on which short exchanges are fastest."""
         self.listener(None)
-        own: dict[str, Any] = {"target": self.target, "engine": self.engine, "threads": 1}
-        session = Session(network, **{**own, **options})
+        session = Session(network, **{**self.session_options(), **options})
         self.note(session.program)
         self._note_approximations(network)
         return cast(Session, CountingSession(session, self.usage))
+
+    def session_options(self) -> dict[str, Any]:
+        """The arguments that put a `Session`, or a Nengo `Simulator`, on this side."""
+        return {"target": self.target, "threads": 1, **self._machine()}
 
     def note(self, compiled: Compiled | None, steps: int = 0) -> None:
         """Count the cores of a program `compiled` elsewhere, and the `steps` that it ran."""
@@ -204,12 +210,17 @@ class Trial:
     def keep(self, findings: Iterable[Finding]) -> None:
         """Put the warnings among the `findings` on the page, such as a session's after a run."""
         for finding in findings:
-            if finding.severity != "note":
+            if finding.code == IMPERFECT:
+                self.usage.missed_packets += finding.count
+            elif finding.severity != "note":
                 self.usage.findings.setdefault((finding.code, finding.subject), finding)
 
     def _note_approximations(self, network: Network) -> None:
         self.usage.approximations |= dict.fromkeys(made.name for made in network.approximations)
 
+    def _machine(self) -> dict[str, Any]:
+        return {"engine": self.engine, "imperfections": self.imperfections}
+
     def _settings(self) -> dict[str, Any]:
         alive = self.listener
-        return {"engine": self.engine, "threads": self.threads, "progress": lambda _: alive(None)}
+        return {**self._machine(), "threads": self.threads, "progress": lambda _: alive(None)}

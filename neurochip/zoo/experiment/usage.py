@@ -9,6 +9,7 @@ import numpy as np
 from neurochip.compiler.program import Program
 from neurochip.engines.registry import Compiled
 from neurochip.formats.recipes import Resources
+from neurochip.model.imperfections import IMPERFECT
 from neurochip.model.recording import Segment
 from neurochip.support.arrays import Array
 from neurochip.support.findings import Finding
@@ -22,7 +23,7 @@ class Usage:
 
     `resources` are those of the largest program. `steps` counts what the emulator ran, and
     `learning_steps` those in which a synapse on the cores could learn. `unemulated` names the
-    scores that were made without any step.
+    scores that were made without any step. `missed_packets` were lost or late.
     """
 
     resources: Resources | None = None
@@ -31,6 +32,7 @@ class Usage:
     cpu_seconds: float = 0.0
     steps: int = 0
     learning_steps: int = 0
+    missed_packets: int = 0
     unemulated: set[str] = field(default_factory=set)
     activity: dict[ActivitySignal, Moments] = field(default_factory=dict)
 
@@ -42,6 +44,7 @@ class Usage:
         self.cpu_seconds += other.cpu_seconds
         self.steps += other.steps
         self.learning_steps += other.learning_steps
+        self.missed_packets += other.missed_packets
         self.unemulated |= other.unemulated
         self.observe(other.activity.items())
 
@@ -64,9 +67,19 @@ class CountingSession:
         # Asking a session for these can make it enter its changes.
         self._network, self._program = session.network, session.program
         self._spiking = activity.spiking_cells(self._network)
+        self._missed_packets = 0
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._session, name)
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Without that of an imperfect machine, whose count goes into the usage once."""
+        findings = self._session.findings
+        missed = sum(x.count for x in findings if x.code == IMPERFECT)
+        self._usage.missed_packets += missed - self._missed_packets
+        self._missed_packets = missed
+        return tuple(x for x in findings if x.code != IMPERFECT)
 
     def copy(self) -> "CountingSession":
         twin = object.__new__(CountingSession)

@@ -44,6 +44,7 @@ def perform(trial: Trial, *, share: float = 0.5, pool: int = POOL) -> Outcome:
         "own", lambda: reader_of(None, trial.seed, lambda done, of: trial.progress(done, 2 * of))
     )
     scores, answers = dict[str, float](), {}
+    machine = trial.side, trial.target, trial.imperfections
     for weights, reader in readers.items():
         for lesion in _LESIONS:
 
@@ -51,13 +52,13 @@ def perform(trial: Trial, *, share: float = 0.5, pool: int = POOL) -> Outcome:
                 return read(trial, reader, reader.lesioned(lesion, share, trial.seed), pool)
 
             seeded = weights == "own" or lesion == "partial"
-            key = trial.side, trial.target, lesion
+            key = *machine, lesion
             answers[weights, lesion] = said = test() if seeded else trial.once(key, test)
             kinds = [kind for _, kind in said]
             scores |= {f"{weights} {lesion} {x}": kinds.count(x) for x in ("correct", *ERRORS)}
             scores[f"{weights} {lesion} errors"] = len(WORDS) - kinds.count("correct")
             trial.progress(4 * len(readers) + len(answers), 8 * len(readers))
-    naive = trial.once((trial.side, trial.target), lambda: read(trial, own, untrained(), pool))
+    naive = trial.once(machine, lambda: read(trial, own, untrained(), pool))
     scores["untrained"] = sum(kind == "correct" for _, kind in naive)
     return Outcome(scores, {"answers": answers})
 

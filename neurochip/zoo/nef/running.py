@@ -22,8 +22,7 @@ def simulated(trial: Trial, network: Any, seconds: float, *, held: bool = True) 
     """The probes' data, which are `held` to float. The trial keeps the warnings, for its page."""
     from neurochip.nengo.simulator import QuietSimulator
 
-    options: dict[str, Any] = {"target": trial.target, "engine": trial.engine, "threads": 1}
-    with QuietSimulator(network, progress_bar=False, **options) as simulator:
+    with QuietSimulator(network, progress_bar=False, **trial.session_options()) as simulator:
         steps = round(seconds / simulator.dt)
         while simulator.n_steps < steps:
             simulator.run_steps(min(2000, steps - simulator.n_steps))
