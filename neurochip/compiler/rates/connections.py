@@ -1,5 +1,6 @@
 """What the connections onto rate units add up to, found in one checked pass."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -39,6 +40,7 @@ class Sums:
 
 
 _FOUND: WeakKeyDictionary[Connectivity, dict[tuple[int, int, int], Sums]] = WeakKeyDictionary()
+_ONTO_RATES: WeakKeyDictionary[Network, list[Projection]] = WeakKeyDictionary()
 
 
 def rate_populations(network: Network) -> list[tuple[Population, Rate]]:
@@ -53,8 +55,15 @@ def is_rate(network: Network, label: str) -> bool:
     return isinstance(network.population(label).cell, Rate)
 
 
-def onto_rates(network: Network) -> list[Projection]:
+def onto_rates(network: Network) -> Sequence[Projection]:
     """The projections onto rate populations, which are the only ones that those may send."""
+    if network not in _ONTO_RATES:
+        _require_runnable(network)
+        _ONTO_RATES[network] = [x for x in network.projections if is_rate(network, x.post)]
+    return _ONTO_RATES[network]
+
+
+def _require_runnable(network: Network) -> None:
     refusals = Refusals()
     for part in network.projections:
         sends, receives = is_rate(network, part.pre), is_rate(network, part.post)
@@ -67,7 +76,6 @@ def onto_rates(network: Network) -> list[Projection]:
             remedy = "Make it static, and change its weights in the timeline or from a Session."
             refusals.add(Refusal(f"{part} cannot be run", cause, remedy, part.origin))
     refusals.raise_any(f"{network.name} cannot be run")
-    return [part for part in network.projections if is_rate(network, part.post)]
 
 
 def sums_of(projection: Projection, network: Network) -> Sums:
