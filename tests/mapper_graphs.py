@@ -7,6 +7,10 @@ from neurochip.mapper import machine, pipeline, storage
 from neurochip.mapper.graph import Edge, Graph, Node
 from neurochip.model.connectivity import Held, Synapses
 
+# The firmware's cycles, from slopes between runs of two sizes: for a step, an IF_curr_exp, each of
+# its receptors that gets input, a packet with one row, and a static synapse.
+STEP, CELL, FILLED, PACKET, SYNAPSE = 1280, 150, 20, 1412, 31
+
 
 def cells(label, size, **fields):
     return Node(label, size, "neuron", receptors=2, **fields)

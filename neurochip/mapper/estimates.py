@@ -8,8 +8,8 @@ import numpy as np
 
 from neurochip.mapper.activity import events_of, rates_of, with_activity
 from neurochip.mapper.graph import ASSUMED_RATE, Graph
-from neurochip.mapper.mapping import Mapping, PacketCounts, walk
-from neurochip.mapper.workload import StepTime, Work, Workload
+from neurochip.mapper.mapping import Mapping, PacketCounts, cells_on, walk
+from neurochip.mapper.workload import StepTime, Work, Workload, step_time
 from neurochip.model.recording import Recording
 from neurochip.support.arrays import Array
 from neurochip.support.text import counted
@@ -85,8 +85,9 @@ def estimate(mapping: Mapping, graph: Graph, activity: Recording | None = None) 
     graph, machine, step = with_activity(graph, activity), mapping.machine, graph.dt / 1000
     traffic = traffic_in_a_second(mapping, graph)
     work = _work(mapping, graph, traffic)
-    times: list[StepTime] = [figures.step_time(own, graph.dt) for own in work]
-    mean, busy = np.array([(time.mean, time.busy) for time in times]).reshape(-1, 2).T / step
+    each_step = np.reshape([own[2:] for own in work], (-1, 4)).T * step
+    times = step_time(figures.prices(mapping.cores, graph), *each_step)
+    mean, busy = times.mean / step, times.busy / step
     directions = np.nonzero(machine.neighbours >= 0)[1]
     packets = traffic.packets_per_link
     links = packets * figures.link_seconds(directions)
@@ -132,9 +133,7 @@ def _work(mapping: Mapping, graph: Graph, traffic: PacketCounts) -> list[Work]:
         node, spikes = graph.nodes[core.node], traffic.spikes_per_core[k]
         own[0] += node.helpers.step_events * core.neurons.size * 1000 / graph.dt
         own[0] += node.helpers.spike_events * spikes
-        rates = spikes, received[k], *own
-        compartments = core.neurons.size * (node.compartments + node.helpers.cells)
-        work.append(Work._make((core.role, compartments, *rates, node.instructions)))
+        work.append(Work(core.role, cells_on(core, graph), spikes, received[k], *own))
     return work
 
 
@@ -148,15 +147,16 @@ def _basis(graph: Graph) -> str:
 
 
 def _risks(
-    mapping: Mapping, graph: Graph, times: list[StepTime], links: Array, queue: int
+    mapping: Mapping, graph: Graph, times: StepTime, links: Array, queue: int
 ) -> tuple[str, ...]:
     cores: Counter[tuple[str, str]] = Counter()
-    for core, time in zip(mapping.cores, times, strict=True):
+    each = mapping.cores, times.mean, times.busy, times.busy_packets
+    for core, mean, busy, packets in zip(*each, strict=True):
         label = graph.nodes[core.node].label
-        if time.busy > graph.dt / 1000:
-            when = "every" if time.mean > graph.dt / 1000 else "a busy"
+        if busy > graph.dt / 1000:
+            when = "every" if mean > graph.dt / 1000 else "a busy"
             cores[label, f"would overrun {when} step, so packets would be late or dropped"] += 1
-        if time.busy_packets > queue:
+        if packets > queue:
             cores[label, f"would get more packets in a busy step than the {queue} of a queue"] += 1
     risks = [
         f"{counted(count, 'core')} of {name!r} {risk}." for (name, risk), count in cores.items()

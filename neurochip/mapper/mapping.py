@@ -1,6 +1,6 @@
 """The mapper's result: cores, the machine that they sit on, and the tables between them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 import numpy as np
 
 from neurochip.mapper.graph import Graph
+from neurochip.mapper.load import StepLoads
 from neurochip.mapper.machine import Machine, Machines
 from neurochip.mapper.pace import Pace
 from neurochip.mapper.resources import Price, Use
@@ -117,6 +118,9 @@ class Partition:
         return np.argsort(rank, kind="stable")
 
 
+Partitioner = Callable[[Graph, Target, list[Array]], Partition]
+
+
 @dataclass(frozen=True, eq=False)
 class Mapping:
     target: Target
@@ -198,6 +202,10 @@ class Fabric:
         check_synapses: Raises it unless each synapse gets its packet once.
         find_pace: For cores that follow a timer: given a script's own slow-down, and a run that
             has every spike of the whole timeline or of its start, how fast a board may run.
+        follow_loads: For the same: `core_loads`, once its arguments are checked.
+        longest_queues: For the same: the most places that each core's queue is given.
+        spread: For the same: given the densest partition and the most cores that may be used, a
+            `partition` whose cores keep up better, if there is one.
         multicast: Whether a packet is copied on its way, so that cores hear cores, not neurons.
         host_sources: Whether sources stay on the host, and take no core.
         synapse_cores: Whether synapses can have cores of their own.
@@ -207,13 +215,18 @@ class Fabric:
     limits: type[Table]
     machines: Machines
     costs: Costs
-    partition: Callable[[Graph, Target, list[Array]], Partition]
+    partition: Partitioner
     route: Callable[[Graph, Target, Partition, Machine, Array], Routes]
     tables: type[Tables]
     walk: Callable[[Mapping, Any, Graph], Reach]
     check_layout: Callable[[Mapping, Any, Graph], None]
     check_synapses: Callable[[Mapping, Any, Graph], None]
     find_pace: Callable[[Mapping, Graph, float | None, Recording | None, bool], Pace] | None = None
+    follow_loads: Callable[[Mapping, Graph, Recording, float, int], Iterator[StepLoads]] | None = (
+        None
+    )
+    longest_queues: Callable[[Mapping], Array] | None = None
+    spread: Callable[[Graph, Target, Partition, int], Partitioner | None] | None = None
     multicast: bool = False
     host_sources: bool = False
     synapse_cores: bool = False
@@ -227,6 +240,12 @@ def neuron_cores(mapping: Mapping, graph: Graph) -> list[Array]:
         if core.holds_neurons:
             cores[core.node][core.neurons] = k
     return cores
+
+
+def cells_on(core: CorePlan, graph: Graph) -> int:
+    """The compartments and helper cells of its neurons."""
+    node = graph.nodes[core.node]
+    return core.neurons.size * (node.compartments + node.helpers.cells)
 
 
 def walk(mapping: Mapping, graph: Graph) -> Reach:

@@ -8,8 +8,8 @@ from neurochip.support.findings import Finding
 
 # The code of the note that states a deployed folder's pace. Its size is the slow-down.
 PACE = "pace"
-# The estimate leaves out waits for memory, and some cells and rows cost half as much again.
-MARGIN = 2
+# For the error of the predicted cycles, and for the waits for memory that they leave out.
+MARGIN = 1.3
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from neurochip.mapper.estimates import traffic_in_a_second
 from neurochip.mapper.faults import described_machine
 from neurochip.mapper.graph import Graph
 from neurochip.mapper.machine import Machine
-from neurochip.mapper.mapping import Core, Fabric, Mapping, Partition
+from neurochip.mapper.mapping import Core, Fabric, Mapping, Partition, Partitioner
 from neurochip.mapper.place import PLACERS, Placer, beside_targets, following, in_order, place
 from neurochip.model.target import Target
 from neurochip.support.arrays import Array
@@ -24,6 +24,9 @@ from neurochip.support.findings import Finding
 FULLY_CHECKED_SYNAPSES = 1_000_000
 # A less orderly mapping must save this share of the traffic, and add at most this share of cores.
 _LEAST_SAVING, _MOST_GROWTH = 0.03, 0.1
+# Unless the machine is named, a network is spread over at most so many times its fewest cores,
+# since the vendor's tools take time for each pair of them. After a refusal, this share is tried.
+_MOST_SPREAD, _RETREAT = 8, 0.8
 
 
 def map_graph(
@@ -43,12 +46,9 @@ def map_graph(
         raise unknown("placer", placer, names)
     fixed = None if machine is None else described_machine(target, fabric.machines, machine)
     _refuse_long_delays(graph, target)
-    stages = _Stages(graph, target, fabric, fixed, seed)
-    partition = stages.partition()
-    if placer in PLACERS:
-        mapping = stages.route(partition, *stages.place(partition, PLACERS[placer]))
-    else:
-        mapping = _least_traffic(graph, _candidates(stages, partition))
+    stages = _Stages(graph, target, fabric, fabric.partition, fixed, seed)
+    dense = stages.partition()
+    mapping = _spread(stages, dense, placer) or _placed(stages, dense, placer)
     small = sum(edge.count for edge in graph.edges) <= FULLY_CHECKED_SYNAPSES
     (check_mapping if small else check_layout)(mapping, graph)
     return mapping
@@ -59,12 +59,13 @@ class _Stages:
     graph: Graph
     target: Target
     fabric: Fabric
+    partitioner: Partitioner
     fixed: Machine | None
     seed: int
 
     def partition(self, orders: list[Array] | None = None) -> Partition:
         orders = orders or [np.arange(node.size, dtype=np.int32) for node in self.graph.nodes]
-        return self.fabric.partition(self.graph, self.target, orders)
+        return self.partitioner(self.graph, self.target, orders)
 
     def place(self, partition: Partition, placer: Placer) -> tuple[Machine, Array]:
         return place(partition, self.target, self.fabric.machines, self.fixed, placer, self.seed)
@@ -85,6 +86,29 @@ class _Stages:
         )
         findings = partition.findings + routes.findings
         return Mapping(self.target, machine, cores, routes.tables, self.fabric, findings)
+
+
+def _spread(stages: _Stages, dense: Partition, placer: str) -> Mapping | None:
+    """On more cores, if that helps them keep up. Fewer are tried while the machine refuses."""
+    spread, fixed = stages.fabric.spread, stages.fixed
+    most = fixed.core_router.size if fixed else _MOST_SPREAD * len(dense.parts)
+    while spread and most > len(dense.parts) > 0:
+        if not (partitioner := spread(stages.graph, stages.target, dense, most)):
+            break
+        wider = replace(stages, partitioner=partitioner)
+        with suppress(Refusal):
+            partition = wider.partition()
+            most = min(most, len(partition.parts))
+            if _warnings(partition) <= _warnings(dense):
+                return _placed(wider, partition, placer)
+        most = int(most * _RETREAT)
+    return None
+
+
+def _placed(stages: _Stages, partition: Partition, placer: str) -> Mapping:
+    if placer in PLACERS:
+        return stages.route(partition, *stages.place(partition, PLACERS[placer]))
+    return _least_traffic(stages.graph, _candidates(stages, partition))
 
 
 def _candidates(stages: _Stages, plain: Partition) -> Iterator[Callable[[], Mapping]]:
@@ -163,7 +187,7 @@ def _least_traffic(graph: Graph, candidates: Iterator[Callable[[], Mapping]]) ->
     return replace(best, findings=(*best.findings, saving))
 
 
-def _warnings(mapping: Mapping) -> set[str]:
+def _warnings(mapping: Mapping | Partition) -> set[str]:
     return {finding.code for finding in mapping.findings if finding.severity != "note"}
 
 

@@ -1,8 +1,12 @@
 """What a core does in a second, and the figures that turn it into time and energy."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
+from neurochip.mapper.graph import Graph
 from neurochip.support.arrays import Array
 
 # A busy step has this many standard deviations more input than the mean, if spikes are Poisson.
@@ -18,28 +22,49 @@ class Work(NamedTuple):
     packets: float
     events: float
     learning: float
-    # For a step of one neuron whose code is generated.
-    instructions: int = 0
+
+
+class CorePrices(NamedTuple):
+    """Seconds, with an entry for each core."""
+
+    # A step with no spike in or out.
+    step: Array
+    spike: Array
+    packet: Array
+    # The rows of a packet that has a synapse on the core.
+    rows: Array
+    synapse: Array
+    plastic: Array
 
 
 class StepTime(NamedTuple):
-    """The seconds that a core computes in a step: whatever comes, and on average for its input."""
+    """The seconds that each core takes in a step: whatever comes, and on average for its input."""
 
-    fixed: float
-    input: float
-    packets: float
+    fixed: Array
+    input: Array
+    packets: Array
 
     @property
-    def mean(self) -> float:
+    def mean(self) -> Array:
         return self.fixed + self.input
 
     @property
-    def busy(self) -> float:
-        return self.fixed + self.input / (self.packets or 1) * self.busy_packets
+    def busy(self) -> Array:
+        return self.fixed + self.input / np.maximum(self.packets, 1e-30) * self.busy_packets
 
     @property
-    def busy_packets(self) -> float:
+    def busy_packets(self) -> Array:
         return self.packets + BUSY_DEVIATIONS * self.packets**0.5
+
+
+def step_time(
+    prices: CorePrices, spikes: Array, packets: Array, events: Array, learning: Array
+) -> StepTime:
+    """For a step with so many on average. `events` include those of `learning`."""
+    # A packet that has no synapse on the core fetches no row.
+    seconds = packets * prices.packet + np.minimum(packets, events) * prices.rows
+    seconds += (events - learning) * prices.synapse + learning * prices.plastic
+    return StepTime(prices.step + spikes * prices.spike, seconds, packets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +87,8 @@ class Costs(Protocol):
     # The places in a core's queue. None where a barrier ends each step, so that no packet is late.
     QUEUED_PACKETS: Any
 
-    def step_time(self, work: Work, dt: float) -> StepTime: ...
+    def prices(self, cores: Sequence[Any], graph: Graph) -> CorePrices:
+        """Of a mapping's cores."""
 
     def link_seconds(self, directions: Array) -> Array: ...
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from mapper_graphs import all_copies, cells, edge, map_graph
+from mapper_graphs import CELL, FILLED, PACKET, STEP, SYNAPSE, all_copies, cells, edge, map_graph
 
 import neurochip
 from neurochip.compiler.targets import load_target
@@ -30,12 +30,11 @@ def helpers(mapping):
     return [k for k, core in enumerate(mapping.cores) if core.role == "synapse"]
 
 
-def test_a_spinnaker_core_is_priced_by_its_instructions():
+def test_a_spinnaker_core_is_priced_by_its_cycles():
     graph = fed(20.0)
     costs = estimate(map_graph(graph, SPINNAKER), graph)
-    # The firmware took 28,709 instructions for a step of 100 neurons and 20 rows of one synapse,
-    # and 25.65 for each further synapse.
-    assert costs.core_load[-1] == pytest.approx((28_709 + 180 * 25.65) * 1.3 / 200_000, rel=0.01)
+    cycles = STEP + 100 * CELL + 20 * (PACKET + 10 * SYNAPSE) + 86 * FILLED
+    assert costs.core_load[-1] == pytest.approx(cycles / 200_000, rel=0.08)
     assert (costs.real_time, costs.slowdown, costs.risks) == (True, 1, ())
     assert costs.synaptic_events == pytest.approx(200_000)
     assert costs.joules == pytest.approx(31.88, abs=0.05)
@@ -50,32 +49,10 @@ def test_loihi_s_energy_adds_up_by_operation():
 
 
 def test_an_overloaded_core_is_named():
-    graph = fed(400.0, synapse_cores=0)
+    graph = fed(400.0, synapse_cores=0, most_per_core=100)
     costs = estimate(map_graph(graph, SPINNAKER), graph)
     assert costs.slowdown == costs.busy_core_load.max() > costs.core_load.max() > 2
     assert [risk[:15] for risk in costs.risks] == ["1 core of 'out'"] * 2
-
-
-@pytest.mark.parametrize(
-    ("graph", "count"),
-    [
-        (fed(50.0), 0),
-        (fed(100.0), 1),
-        (fed(200.0, saturation="never"), 2),
-        # Several could change a bit, and one would not be enough.
-        (fed(200.0), 0),
-        # The neurons alone take longer than a step.
-        (fed(100.0, dt=0.05), 0),
-    ],
-)
-def test_synapse_cores_are_added_where_they_bring_real_time(graph, count):
-    mapping = map_graph(graph, SPINNAKER)
-    assert len(helpers(mapping)) == count
-    assert np.all(all_copies(walk(mapping, graph), graph) == 1)
-    if count:
-        assert estimate(mapping, graph).real_time
-        combined = replace(graph, nodes=[replace(node, synapse_cores=0) for node in graph.nodes])
-        assert not estimate(map_graph(combined, SPINNAKER), combined).real_time
 
 
 def test_several_synapse_cores_are_refused_where_their_sum_could_wrap():

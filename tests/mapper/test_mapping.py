@@ -96,7 +96,7 @@ def test_a_large_network_is_streamed_once(target):
         replace(e, synapses=Transformed(e.synapses, lambda block: passes.append(1) or block))
         for e in graph.edges
     ]
-    mapping = map_graph(replace(graph, edges=edges), target, placer="nearby")
+    mapping = map_graph(replace(graph, edges=edges, slowdown=2), target, placer="nearby")
     assert len(passes) == len(edges)
     check_mapping(mapping, graph)
 

@@ -1,10 +1,12 @@
 """SpiNNaker, as the registry finds it."""
 
 from neurochip.chips.spinnaker.fabric import checker, costs, machines
+from neurochip.chips.spinnaker.fabric.backlog import follow_loads
 from neurochip.chips.spinnaker.fabric.limits import SpinnakerLimits
-from neurochip.chips.spinnaker.fabric.pace import find_pace
+from neurochip.chips.spinnaker.fabric.pace import find_pace, longest_queues
 from neurochip.chips.spinnaker.fabric.partition import partition
 from neurochip.chips.spinnaker.fabric.route import route
+from neurochip.chips.spinnaker.fabric.spreading import spread
 from neurochip.chips.spinnaker.fabric.tables import RoutingTables
 from neurochip.chips.spinnaker.fabric.walk import RoutedReach
 from neurochip.chips.spinnaker.quantizer import SpinnakerQuantizer
@@ -29,6 +31,9 @@ FABRIC = Fabric(
     checker.check_layout,
     checker.check_synapses,
     find_pace=find_pace,
+    follow_loads=follow_loads,
+    longest_queues=longest_queues,
+    spread=spread,
     multicast=True,
     synapse_cores=True,
     spare_plastic_slots=1,

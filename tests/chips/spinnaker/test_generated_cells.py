@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -100,7 +102,10 @@ def test_tables_take_the_room_of_neurons_and_longer_ones_are_refused():
 
 
 def test_the_instructions_of_a_cell_count_in_the_load_of_its_core():
-    programs = [nc.compile(chain(length, 50), "spinnaker") for length in (1, 5)]
+    programs = []
+    for network in (chain(1, 50), chain(5, 50)):
+        unrecorded = [replace(population, record=[]) for population in network.populations]
+        programs.append(nc.compile(replace(network, populations=unrecorded), "spinnaker"))
     light, heavy = (max(program.estimate().core_load) for program in programs)
     more = np.diff([program.graph.nodes[1].instructions for program in programs])[0]
     # 1.3 cycles of 5 ns for each, in a step of 1 ms.

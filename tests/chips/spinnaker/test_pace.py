@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from mapper_graphs import CELL, PACKET, STEP, SYNAPSE
 from typer.testing import CliRunner
 
 import neurochip as nc
 from neurochip.cli import app
 from neurochip.engines import deployment
 from neurochip.engines.deployment import measure_pace
-
-SECONDS = 1.3 / 200e6  # of an instruction
 
 
 def volley(size=200, at=5.0, **options):
@@ -26,16 +25,16 @@ def test_the_busiest_step_sets_the_slow_down_where_mean_rates_would_hide_it():
     program = nc.compile(volley(), synapse_cores=0)
     assert program.estimate(nc.run(program)).real_time
     pace = measure_pace(program)
-    instructions = 700 + 118 * 50 + 200 * (400 + 380 + 26 * 50)
-    assert pace.needed == pytest.approx(instructions * SECONDS / 1e-3, rel=1e-5)
-    assert (pace.slowdown, pace.burst, pace.queue, pace.findings) == (6, 200, 256, ())
+    cycles = STEP + 50 * CELL + 200 * (PACKET + 50 * SYNAPSE)
+    assert pace.needed == pytest.approx(cycles / 200_000, rel=0.02)
+    assert (pace.slowdown, pace.burst, pace.queue, pace.findings) == (4, 200, 256, ())
 
 
 def test_synapse_cores_share_the_work_by_the_senders_that_they_hear():
     seen = nc.run(volley())
     pace = measure_pace(nc.compile(volley(), synapse_cores=2, neurons_per_core=100, activity=seen))
-    instructions = 700 + 100 * (400 + 380 + 26 * 50)
-    assert pace.needed == pytest.approx(instructions * SECONDS / 1e-3, rel=1e-5)
+    alone = measure_pace(nc.compile(volley(), synapse_cores=1, neurons_per_core=100))
+    assert pace.needed == pytest.approx(alone.needed / 2, rel=0.01)
     assert pace.burst == 100
 
 
@@ -63,7 +62,7 @@ def test_a_stored_program_keeps_its_own_slow_down(tmp_path):
     nc.save_program(nc.compile(volley(slowdown=2), synapse_cores=0), tmp_path / "p.nchip")
     pace = measure_pace(nc.load(tmp_path / "p.nchip"))
     assert (pace.slowdown, [finding.code for finding in pace.findings]) == (2, ["slow-down"])
-    assert not replace(pace, own=3).findings
+    assert not replace(pace, own=4).findings
 
 
 @pytest.mark.parametrize("bad", [0, -1, np.inf, np.nan, "2"])

@@ -1,8 +1,12 @@
 """Estimates of time and energy on Loihi's fabric."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from neurochip.mapper.workload import StepTime, Work, Workload
+from neurochip.mapper.graph import Graph
+from neurochip.mapper.mapping import CorePlan, cells_on
+from neurochip.mapper.workload import CorePrices, Workload
 from neurochip.support.arrays import Array
 
 SOURCES: tuple[str, ...] = (
@@ -19,9 +23,10 @@ _LEARNING, _PACKET = (6.1e-9, 120e-12), (2.1e-9, 1.7e-12)
 _HOPS = np.array([(4.1e-9, 3.0e-12), (6.5e-9, 4.0e-12)] * 2)
 
 
-def step_time(work: Work, dt: float) -> StepTime:
-    seconds = work.packets * _PACKET[0] + work.events * _EVENT[0] + work.learning * _LEARNING[0]
-    return StepTime(work.neurons * _NEURON[0], seconds * dt / 1000, work.packets * dt / 1000)
+def prices(cores: Sequence[CorePlan], graph: Graph) -> CorePrices:
+    cells = np.array([cells_on(core, graph) for core in cores])
+    others = 0, _PACKET[0], 0, _EVENT[0], _EVENT[0] + _LEARNING[0]
+    return CorePrices(cells * _NEURON[0], *(np.full(cells.size, price) for price in others))
 
 
 def link_seconds(directions: Array) -> Array:

@@ -1,6 +1,7 @@
 """SpiNNaker's cores: even runs of each population, and a delay core for each that needs one."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,13 +20,27 @@ from neurochip.support.findings import Finding
 _NARROWINGS = 8
 
 
-def partition(graph: Graph, target: Target, orders: list[Array]) -> Partition:
+class Spread(NamedTuple):
+    """For each node, the most neurons on a core and the synapse cores of each, and the reason."""
+
+    widths: list[int]
+    helpers: list[int]
+    finding: Finding
+
+
+def partition(
+    graph: Graph, target: Target, orders: list[Array], spread: Spread | None = None
+) -> Partition:
     """One pass over the synapses, and another each time that cores prove too full."""
     widths = CoreSizes(graph, target)
-    priced = _fit(graph, target, widths, orders)
+    split = spread.helpers if spread else synapse_cores.required(graph, widths.limits)
+    for node, most in enumerate(spread.widths if spread else ()):
+        widths.lower(node, most, "so that it keeps up")
+    priced = _fit(graph, target, widths, split, orders)
     if priced.crowded and (narrower := _uncrowded(graph, widths, priced)):
-        widths, priced = narrower, _fit(graph, target, narrower, orders)
+        widths, priced = narrower, _fit(graph, target, narrower, split, orders)
     findings = (
+        *([spread.finding] if spread else []),
         *widths.findings(),
         *_crowding(graph, priced),
         *synapse_cores.findings(graph, widths.limits, priced),
@@ -33,19 +48,16 @@ def partition(graph: Graph, target: Target, orders: list[Array]) -> Partition:
     return Partition(priced.parts, priced.inputs, findings)
 
 
-def _fit(graph: Graph, target: Target, widths: CoreSizes, orders: list[Array]) -> Priced:
-    limits = widths.limits
-    split = synapse_cores.required(graph, limits)
+def _fit(
+    graph: Graph, target: Target, widths: CoreSizes, split: list[int], orders: list[Array]
+) -> Priced:
     while True:
         widths.settle()
         sets = [
             [np.sort(run) for run in np.split(order, widths.sizes(k).cumsum()[:-1])]
             for k, order in enumerate(orders)
         ]
-        pricing = Pricing(graph, limits, sets)
-        priced = pricing.priced(split)
-        if (more := synapse_cores.for_real_time(graph, limits, priced, split)) != split:
-            priced = pricing.priced(more)
+        priced = Pricing(graph, widths.limits, sets).priced(split)
         overfull = [part for part in priced.parts if exceeded(part.use)]
         if not overfull:
             return priced

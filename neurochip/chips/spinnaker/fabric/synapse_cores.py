@@ -6,14 +6,9 @@ as 32-bit words: a sum that would saturate wraps instead, and carries into the n
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from neurochip.chips.spinnaker.fabric.costs import step_time
-from neurochip.chips.spinnaker.fabric.limits import SpinnakerLimits, inputs_of
+from neurochip.chips.spinnaker.fabric.limits import Inputs, SpinnakerLimits, inputs_of
 from neurochip.chips.spinnaker.fabric.pricing import Priced
-from neurochip.mapper.activity import events_of, rates_of
 from neurochip.mapper.graph import Graph, Node
-from neurochip.mapper.workload import Work
 from neurochip.support.errors import Refusal
 from neurochip.support.findings import Finding
 from neurochip.support.text import counted
@@ -46,36 +41,12 @@ def required(graph: Graph, limits: SpinnakerLimits) -> list[int]:
     return split
 
 
-def for_real_time(
-    graph: Graph, limits: SpinnakerLimits, priced: Priced, split: list[int]
-) -> list[int]:
-    """`split`, with more where that lets every core of the network keep up."""
-    rates, events, inputs = rates_of(graph), events_of(graph), inputs_of(graph)
-    sent = np.array([rates[p.node][p.neurons].sum() * max(p.stages, 1) for p in priced.parts])
-
-    def keeps_up(*work: object) -> bool:
-        return step_time(Work._make((*work, node.instructions)), graph.dt).busy <= graph.dt / 1000
-
-    more = list(split)
-    for k, (part, heard) in enumerate(zip(priced.parts, priced.inputs, strict=True)):
-        node, size, packets = graph.nodes[part.node], part.neurons.size, sent[heard].sum()
-        own = events[part.node][:, part.neurons].sum(axis=1) * (part.role == "neuron")
-        if split[part.node] and part.role in ("neuron", "synapse"):
-            continue
-        if keeps_up(part.role, size, sent[k], packets, *own):
-            continue
-        asked = node.synapse_cores, node.wished_synapse_cores
-        free = asked == (None, None) and not inputs[part.node].plastic
-        if not (free and part.role == "neuron" and keeps_up("neuron", size, sent[k], 0, 0, 0)):
-            return split
-        for count in range(1, 1 + (_most(limits) if node.saturation == "never" else 1)):
-            most = max(sent[heard[turn::count]].sum() for turn in range(count))
-            if keeps_up("synapse", size, 0, most, *own * most / packets):
-                more[part.node] = max(more[part.node], count)
-                break
-        else:
-            return split
-    return more
+def allowed(node: Node, inputs: Inputs, limits: SpinnakerLimits, least: int) -> list[int]:
+    """The numbers that the mapper may choose from, none of which changes a bit."""
+    asked = node.synapse_cores, node.wished_synapse_cores
+    if node.role != "neuron" or asked != (None, None) or inputs.plastic or inputs.modulated:
+        return [least]
+    return list(range(least, 1 + (_most(limits) if node.saturation == "never" else 1)))
 
 
 def findings(graph: Graph, limits: SpinnakerLimits, priced: Priced) -> Iterator[Finding]:
@@ -87,7 +58,7 @@ def findings(graph: Graph, limits: SpinnakerLimits, priced: Priced) -> Iterator[
         if not (served or denied):
             continue
         asked = node.synapse_cores or wish
-        reason = "as was asked" if asked else "so that it should hold real time"
+        reason = "as was asked" if asked else "so that it keeps up"
         if denied:
             reason = "the most that fit on a chip with it"
             reason = "as the sum of several might wrap" if each == 1 else reason

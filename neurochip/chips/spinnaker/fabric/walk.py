@@ -104,17 +104,6 @@ class RoutedReach:
         """The stream of each (stage, neuron), and the copies that each (stream, core) gets."""
         return self._streams[node][:-1], self._arrivals
 
-    def mean_traffic(self, node: int, neurons: Array, shares: Array) -> tuple[Array, Array]:
-        """What each core sends and receives for one spike, which neuron k fires by `shares[k]`."""
-        streams = self._streams[node][:-1, neurons]
-        weights = np.tile(shares[neurons], (len(streams), 1))
-        weights[1:] *= self._fed[node][neurons]
-        real = streams < self._sender.size
-        own, positions = np.unique(streams[real], return_inverse=True)
-        sent = np.bincount(positions, weights[real])
-        spikes = np.bincount(self._sender[own], sent, self._slot_bits.size)
-        return spikes, sent @ self._arrivals[own]
-
 
 def _through_synapse_cores(mapping: Mapping, arrivals: Array) -> Array:
     """A neuron core with synapse cores gets what reaches any of them, and nothing else."""
