@@ -52,13 +52,17 @@ def is_later_in_nest(projection: Projection, network: Network) -> bool:
     meets only the spikes of cells, which are as early as its own.
 
     A cell that is defined by equations follows the native cell that it is like: a receptor that
-    adds to the membrane's variable is a jump, and any other is a current.
+    adds to the membrane's variable is a jump, and so is one whose variable has that unit and no
+    dynamics, and only keeps the input for it. Any other is a current.
     """
     pre, post = (network.population(label).cell for label in (projection.pre, projection.post))
     filters = isinstance(post, LIF | IzhikevichExp) and not isinstance(post, CurrDelta)
     receptor = next((x for x in post.receptors if x.name == projection.receptor), None)
     if receptor and (equations := equations_of(post)):
-        filters = receptor.variable != equations.definition.membrane
+        made, name = equations.definition, receptor.variable
+        units = [equations.variables.get(x) for x in (name, made.membrane)]
+        keeps = bool(units[0]) and units[0] == units[1] and name not in made.system.derivatives
+        filters = name != made.membrane and not keeps
     return bool(pre.receptors and receptor) and filters
 
 

@@ -107,11 +107,27 @@ def choose(bounds: InputBounds, fixed: Mapping[str, int], widths: Widths) -> dic
     return chosen | {name: x for name, x in fixed.items() if name in chosen}
 
 
+def equations_run_by(group: Group) -> Equations | None:
+    """Those that its code was made from. None if the chip has a kernel of its own for the cell."""
+    return equations_of(group.population.cell) if group.rule and group.rule.code else None
+
+
 def keyed(group: Group, seed: list[int]) -> Group:
-    """With the key of its random numbers, if it draws any."""
+    """With the key or the seeds of its random numbers, if it draws any."""
+    if group.rule and (own := group.rule.own_generators):
+        return replace(group, initial={**group.initial, **own.seeded(group.population.size, seed)})
     if KEY not in group.constants:
         return group
     return replace(group, constants={**group.constants, KEY: key_of(seed)})
+
+
+def keyed_like(made: Group, floats: Group) -> Group:
+    """Cells draw the same random numbers in integers as in floats."""
+    if made.rule and (own := made.rule.own_generators):
+        return replace(made, initial={**made.initial, **{k: floats.initial[k] for k in own.fields}})
+    if KEY not in made.constants:
+        return made
+    return replace(made, constants={**made.constants, KEY: floats.constants[KEY]})
 
 
 def key_of(seed: list[int]) -> Array:

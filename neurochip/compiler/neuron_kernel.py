@@ -66,6 +66,16 @@ class CellCode(NamedTuple):
     ending: Routine
 
 
+class OwnGenerators(NamedTuple):
+    """The state `fields` of a random generator that each neuron has to itself.
+
+    `seeded(size, seed)` gives their first values, which are the same in floats and in integers.
+    """
+
+    fields: tuple[str, ...]
+    seeded: Callable[[int, list[int]], Mapping[str, Array]]
+
+
 class ForeignCode(Protocol):
     """A `CellCode` as a chip's compiler has made it."""
 
@@ -111,6 +121,7 @@ class NeuronKernel:
     timeless: bool = False
     # Whether it returns a `graded_spike`.
     graded: bool = False
+    own_generators: OwnGenerators | None = None
 
 
 def typed(dtype: Any, names: str) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from neurochip.compiler.circuit import (
     findings_in,
 )
 from neurochip.compiler.compensation import Part
+from neurochip.compiler.generated import keyed_like
 from neurochip.compiler.injection import Injection
 from neurochip.compiler.input_bounds import InputBounds, input_bounds_of
 from neurochip.compiler.mean_field import MeanField
@@ -29,7 +30,6 @@ from neurochip.compiler.rate_response import MOVES, response_of
 from neurochip.compiler.registry import quantizer_of
 from neurochip.compiler.stand_ins import with_written_names
 from neurochip.compiler.weights import quantized_pathway
-from neurochip.dynamics.machine import KEY
 from neurochip.model.adjustments import UNADJUSTED
 from neurochip.model.cells import LIF
 from neurochip.model.parts import Population
@@ -67,11 +67,6 @@ def _tolerating(part: Part, settings: Mapping[str, int]) -> Part:
         for item in part.findings
     )
     return replace(part, findings=tuple(findings)) if settings.get(VENDOR) else part
-
-
-def _with_key(made: Group, floats: Group) -> Group:
-    """Equations draw the same random numbers in integers as in floats."""
-    return replace(made, constants={**made.constants, KEY: floats.constants[KEY]})
 
 
 def _applies(finding: Finding) -> bool:
@@ -216,11 +211,7 @@ class Scaler:
         def quantized(label: str, group: Group) -> Group:
             if bounds := all_bounds.get(label):
                 made = self.memo(label, neurons, group.population, scales[label], bounds.extent)
-                return (
-                    self.memo(("key", label), _with_key, made, group)
-                    if KEY in made.constants
-                    else made
-                )
+                return self.memo(("key", label), keyed_like, made, group)
             return self.memo(label, lambda source: replace(source, findings=()), group)
 
         groups = {label: quantized(label, group) for label, group in circuit.groups.items()}

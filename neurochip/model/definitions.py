@@ -33,7 +33,7 @@ def _synaptic(name: str, alpha: bool = False) -> Texts:
     return {"model": "\n".join(lines), "receptors": receptors}
 
 
-def _leaky(current: str, inputs: Texts, more: str = "", **changes: Any) -> Texts:
+def leaky(current: str, inputs: Texts, more: str = "", **changes: Any) -> Texts:
     membrane = f"(v_rest - v) / tau_m + ({current} + i_offset) / cm"
     return {
         **inputs,
@@ -47,7 +47,7 @@ def _leaky(current: str, inputs: Texts, more: str = "", **changes: Any) -> Texts
     }
 
 
-def _quadratic(drive: str, inputs: Texts) -> Texts:
+def quadratic(drive: str, inputs: Texts) -> Texts:
     """Past the peak, where v would run to infinity, the cell waits for the end of the step."""
     model = f"""
         cut = clip(v, -inf * mV, 30 * mV) : volt
@@ -69,7 +69,8 @@ def _discrete(*statements: str, more: str = "", **changes: Any) -> Texts:
     }
 
 
-_CONDUCTED = "gsyn_exc * (e_rev_E - v) + gsyn_inh * (e_rev_I - v)"
+CONDUCTED = "gsyn_exc * (e_rev_E - v) + gsyn_inh * (e_rev_I - v)"
+CALCIUM = {"more": "di_ca2/dt = -i_ca2 / tau_ca2 : amp", "reset": "v = v_reset\ni_ca2 += i_alpha"}
 _JUMPS = {
     "model": "arrived_exc : volt\narrived_inh : volt\nisyn_exc : amp\nisyn_inh : amp",
     "receptors": {"excitatory": "arrived_exc", "inhibitory": "arrived_inh"},
@@ -84,18 +85,13 @@ _INTEGRATE = "u = (1 - du) * u + arrived\nv = (1 - dv) * v + u + i_offset"
 _WAS_ABOVE = "earlier = int(v > v_thresh)"
 
 DEFINITIONS: Mapping[type[cells.Cell], Texts] = {
-    cells.CurrExp: _leaky("isyn", _synaptic("isyn")),
-    cells.CurrAlpha: _leaky("isyn", _synaptic("isyn", alpha=True)),
-    cells.CondExp: _leaky(_CONDUCTED, _synaptic("gsyn"), method="rk4"),
-    cells.CondAlpha: _leaky(_CONDUCTED, _synaptic("gsyn", alpha=True), method="rk4"),
-    cells.AdaptiveCurrExp: _leaky(
-        "isyn - i_ca2",
-        _synaptic("isyn"),
-        "di_ca2/dt = -i_ca2 / tau_ca2 : amp",
-        reset="v = v_reset\ni_ca2 += i_alpha",
-    ),
-    cells.CurrDelta: _leaky("0", _JUMPS),
-    cells.Izhikevich: _quadratic(
+    cells.CurrExp: leaky("isyn", _synaptic("isyn")),
+    cells.CurrAlpha: leaky("isyn", _synaptic("isyn", alpha=True)),
+    cells.CondExp: leaky(CONDUCTED, _synaptic("gsyn"), method="rk4"),
+    cells.CondAlpha: leaky(CONDUCTED, _synaptic("gsyn", alpha=True), method="rk4"),
+    cells.AdaptiveCurrExp: leaky("isyn - i_ca2", _synaptic("isyn"), **CALCIUM),
+    cells.CurrDelta: leaky("0", _JUMPS),
+    cells.Izhikevich: quadratic(
         "1000 * i_offset / nF",
         {
             "model": "arrived : volt",
@@ -103,7 +99,7 @@ DEFINITIONS: Mapping[type[cells.Cell], Texts] = {
             "regularly": _each_step("v += int(v < 30 * mV) * arrived", "arrived = 0"),
         },
     ),
-    cells.IzhikevichExp: _quadratic("(isyn + i_offset) / nF", _synaptic("isyn")),
+    cells.IzhikevichExp: quadratic("(isyn + i_offset) / nF", _synaptic("isyn")),
     cells.ATRLIF: _discrete(
         "u = (1 - delta_i) * u + arrived",
         "v = (1 - delta_v) * v + u + bias",

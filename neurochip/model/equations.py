@@ -320,11 +320,16 @@ class Defined(Cell):
         """The template, with these parameters."""
         return self._filled
 
+    @property
+    def parameter_units(self) -> dict[str, str]:
+        """The unit of each parameter, as equations write it."""
+        return {x.name: x.metadata["unit"] or "1" for x in fields(self) if x.metadata}
+
     @cached_property
     def _filled(self) -> Equations:
-        units = {x.name: x.metadata["unit"] or "1" for x in fields(self) if x.metadata}
-        given = self.template.parameters | self.parameters
-        return replace(self.template, parameters=given, units=self.template.units | units)
+        template = self.template
+        given, units = template.parameters | self.parameters, template.units | self.parameter_units
+        return replace(template, parameters=given, units=units)
 
     @property
     def receptors(self) -> tuple[Receptor, ...]:  # type: ignore[override]

@@ -13,7 +13,6 @@ from neurochip.model.defined_cells.adaptive_cond_exp import AdaptiveCondExp
 from neurochip.model.defined_cells.adex import AdEx
 from neurochip.model.defined_cells.gif import GIF
 from neurochip.model.defined_cells.traub_miles import TraubMiles
-from neurochip.model.equations import Defined
 from neurochip.model.parameters import Fault, value_fault
 from neurochip.pynn import simulator
 from neurochip.pynn.exceptions import InvalidParameter
@@ -59,12 +58,14 @@ class CellType:
     takes_charges: ClassVar[bool] = False
     records_charges: ClassVar[bool] = False
     given_initial_values: Mapping[str, Any] = {}
+    # For the random numbers of cells that fire by chance.
+    seed: int | None = None
 
     def __init_subclass__(cls) -> None:
         if not hasattr(cls, "kind"):
             return
         shown = cls.kind.variables
-        if issubclass(cls.kind, Defined):
+        if isinstance(shown, property):
             # Reading the equations here would slow down every import.
             shown = {name: cls.units[name] for name in cls.recordable if name != "spikes"}
         variables = {name: unit or "dimensionless" for name, unit in shown.items()}
@@ -92,13 +93,13 @@ class CellType:
     def model_receptors(self, name: str) -> list[model.Receptor]:
         """Those that a script's receptor stands for: one for each sign that it takes."""
         receptors = self.kind.receptors
-        if issubclass(self.kind, Defined):
+        if isinstance(receptors, property):
             receptors = model.CondExp.receptors
         return [each for each in receptors if each.name == name]
 
     def decay_of(self, receptor: str) -> str:
         """The parameter that has the time constant of one of the model's receptors."""
-        return "tau_syn_E" if receptor == "excitatory" else "tau_syn_I"
+        return {"excitatory": "tau_syn_E", "excitatory2": "tau_syn_E2"}.get(receptor, "tau_syn_I")
 
     def weight_factor(self, parameters: Mapping[str, Array], receptor: str, dt: float) -> Values:
         """The model's weight for a weight of 1 in the script, for each cell."""

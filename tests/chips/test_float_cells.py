@@ -33,8 +33,8 @@ TOLERANCES = {"generic": 1e-4, "spinnaker": 2e-3, "loihi": 6e-3}
 
 class Case(NamedTuple):
     cell: Cell
-    # Excitatory and inhibitory.
-    weights: tuple[float, float]
+    # For each receptor.
+    weights: tuple[float, ...]
 
 
 def spread(low, high):
@@ -48,6 +48,9 @@ ALIKE = LEAKY | {"tau_syn_E": 1.5, "tau_syn_I": 1.5}
 UNLIKE = LEAKY | {"tau_syn_E": 1.0, "tau_syn_I": 2.0}
 ADAPTING = {"tau_ca2": 2.5, "i_alpha": 0.75}
 QUADRATIC = {"a": 0.05 * (1 + EACH % 4), "b": 0.25, "c": -60.0, "d": 4.0}
+CONDUCTING = {"i_offset": spread(10, 20), "tau_syn_E": 1.0, "tau_syn_I": 2.0}
+GATING = {"tau_syn_E": 4.0, "tau_syn_E2": 0.4, "i_offset": spread(1.0, 1.8)}
+SAMPLING = {"tau_refrac": EACH % 4 * DT, "bias": spread(-0.2, 0.6)}
 DISCRETE = {"du": 0.5, "dv": 0.25, "v_thresh": 1.0, "v_reset": -0.25, "i_offset": spread(0, 0.2)}
 CASES = {
     "CurrExp": Case(nc.CurrExp(**UNLIKE), (4, -1.5)),
@@ -65,6 +68,21 @@ CASES = {
         nc.IzhikevichExp(**QUADRATIC, i_offset=spread(10, 20), tau_syn_E=1.0, tau_syn_I=2.0),
         (10, -5),
     ),
+    "DualCurrExp": Case(nc.DualCurrExp(**UNLIKE, tau_syn_E2=3.0), (4, 1, -1.5)),
+    "MotionDetector": Case(nc.MotionDetector(**UNLIKE | GATING, scaling_factor=3.0), (1, 2, -1.5)),
+    "IzhikevichCond": Case(nc.IzhikevichCond(**QUADRATIC, **CONDUCTING), (0.15, 0.15)),
+    "IzhikevichDualCond": Case(
+        nc.IzhikevichDualCond(**QUADRATIC, **CONDUCTING, tau_syn_E2=3.0), (0.15, 0.05, 0.15)
+    ),
+    "AdaptiveCurrDelta": Case(nc.AdaptiveCurrDelta(**LEAKY, **ADAPTING), (12, -6)),
+    "TruncatingIF": Case(
+        nc.TruncatingIF(cm=0.5, tau_refrac=EACH % 5 * DT, i_offset=spread(0.011, 0.1)), (0.6, -0.4)
+    ),
+    "StochasticCondExp": Case(nc.StochasticCondExp(**UNLIKE, du_th=2.0, tau_th=0.5), (0.08, 0.08)),
+    "StochasticCurrDelta": Case(nc.StochasticCurrDelta(**LEAKY, p_thresh=0.4), (12, -6)),
+    "StochasticExp": Case(nc.StochasticExp(tau=1.5 + EACH % 4, bias=spread(-2, 0)), (1.7, -1.2)),
+    "StochasticExpIF": Case(nc.StochasticExpIF(**SAMPLING, v_reset=-1.0), (1.7, -1.2)),
+    "StochasticSigmoid": Case(nc.StochasticSigmoid(**SAMPLING, alpha=2.0), (1.7, -1.2)),
     "ATRLIF": Case(nc.ATRLIF(delta_i=0.5, delta_v=0.25, delta_theta=0.125, bias=1.0), (8, -4)),
     "LoihiLIF": Case(nc.LoihiLIF(2047, 1024, 400, 2000, refractory=1 + EACH % 4), (254, -128)),
     "MultiSpikeLIF": Case(nc.MultiSpikeLIF(**DISCRETE, max_spikes=2, subtracts=EACH % 2), (3, -1)),
@@ -91,6 +109,9 @@ TIES = {
 
 
 def has(target, cell):
+    """In a kernel of its own."""
+    if isinstance(cell, Defined):
+        return named_target(target).family == "spinnaker"
     try:
         quantizer_of(named_target(target)).stepped(nc.Population("cells", SIZE, cell), DT)
     except nc.Refusal:
@@ -112,7 +133,7 @@ def network_of(name):
     (cell, weights), rng = CASES[name], np.random.default_rng(1)
     populations = [nc.Population("cells", SIZE, cell, record=("spikes", *variables_of(name)))]
     projections = []
-    for receptor, weight in zip(("excitatory", "inhibitory"), weights, strict=True):
+    for receptor, weight in zip((x.name for x in cell.receptors), weights, strict=True):
         steps, neurons = np.nonzero(rng.random((STEPS, SIZE)) < 0.1)
         populations.append(nc.Population(receptor, SIZE, nc.SpikeArray(neurons, steps * DT)))
         synapses = nc.Listed(EACH, EACH, weight, DT)
@@ -162,9 +183,9 @@ def test_both_kernels_decide_a_tie_with_the_threshold_alike(target, name):
 def test_every_kind_of_cell_has_a_case():
     kinds = [x for x in map(nc.__getattr__, nc.__all__) if isinstance(x, type)]
     neurons = {x for x in [*kinds, *MECHANISMS, *KINDS, *DESIGNS] if getattr(x, "receptors", ())}
-    # Both kinds of code for a defined cell come from the same trees.
+    # Both kinds of code for a defined cell without a kernel come from the same trees.
     # Lava's further cells have one step for both engines, which is checked against Lava.
-    neurons = {x for x in neurons if not issubclass(x, Defined | LavaCell)}
+    neurons = {x for x in neurons if x in DESIGNS or not issubclass(x, Defined | LavaCell)}
     assert neurons - {nc.Rate} == {type(case.cell) for case in CASES.values()}
     assert all(any(getattr(x.cell, name, 0) for x in CASES.values()) for name in generic.OPTIONS)
 

@@ -1,8 +1,9 @@
-"""One tick of a SpiNNaker neuron, as the firmware computes it. `twins` has the same in float64.
+"""The parts of a SpiNNaker neuron's tick, as the firmware computes them.
 
 The tick takes the arriving input, is sampled, moves v with the current held constant, tests the
 threshold (even while refractory), and lets the synapses decay. Inhibition is a magnitude.
-A synapse step gives its two values and its overflow flags; a membrane step gives the tick's code.
+A synapse step gives the current and its overflow flags; a membrane step gives the tick's code.
+`cell_parts` puts them together, and `float_kernels` has the same in float64.
 """
 
 from numpy import float32, float64, int32, uint32
@@ -14,10 +15,8 @@ from neurochip.compiler.neuron_kernel import (
     VOLTAGE_OVERFLOW,
     Int,
     Lanes,
-    NeuronKernel,
     flag,
     scalar,
-    typed,
 )
 from neurochip.support.arrays import Array
 
@@ -28,20 +27,23 @@ IZHIKEVICH_PEAK = 30
 # The step after an Izhikevich cell's spike is longer by this factor.
 IZHIKEVICH_STRETCH = 1.85
 _STRETCH, _QUADRATIC = int(IZHIKEVICH_STRETCH * ONE), round(0.04 * ONE)
+# In nA, the second current from which the motion detector holds its gain.
+TRIGGER = 0.001
+_TRIGGER = int(TRIGGER * ONE)
 
 
 @scalar
-def _slots(port: Lanes, i: int) -> tuple[Int, Int, Int]:
-    """The ring-buffer slots, which saturate at 16 bits."""
-    exc, inh, most = uint32(port.excitatory[i]), uint32(port.inhibitory[i]), uint32(RING_SLOT_MOST)
-    return min(exc, most), min(inh, most), flag(int32(exc | inh) > RING_SLOT_MOST, INPUT_OVERFLOW)
+def _slot(summed: Int) -> tuple[Int, Int]:
+    """A ring-buffer slot, which saturates at 16 bits."""
+    most = uint32(RING_SLOT_MOST)
+    return min(uint32(summed), most), flag(uint32(summed) > most, INPUT_OVERFLOW)
 
 
 @scalar
-def _arrivals(constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int, Int]:
-    exc, inh, flags = _slots(port, i)
+def arrivals(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int, Int]:
+    (exc, exc_flags), (inh, inh_flags) = _slot(port.excitatory[i]), _slot(port.inhibitory[i])
     shift_exc, shift_inh = uint32(constant.shift_exc[i] & 15), uint32(constant.shift_inh[i] & 15)
-    return int32(exc << shift_exc), int32(inh << shift_inh), flags
+    return int32(exc << shift_exc), int32(inh << shift_inh), int32(exc_flags | inh_flags)
 
 
 @scalar
@@ -51,15 +53,35 @@ def _gained(slot: Int, high: Int, low: Int, drop: Int) -> Int:
 
 
 @scalar
-def _exponential(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int, Int]:
-    exc, inh, flags = _slots(port, i)
-    exc = _gained(exc, constant.high_exc[i], constant.low_exc[i], constant.drop_exc[i])
-    inh = _gained(inh, constant.high_inh[i], constant.low_inh[i], constant.drop_inh[i])
-    old_exc, old_inh = cell.exc[i], cell.inh[i]
-    exc, inh = int32(old_exc + int32(exc)), int32(old_inh + int32(inh))
-    cell.exc[i] = fraction_of(exc, constant.decay_exc[i])
-    cell.inh[i] = fraction_of(inh, constant.decay_inh[i])
-    return exc, inh, int32(flags | flag((exc < old_exc) | (inh < old_inh), CURRENT_OVERFLOW))
+def _filtered(
+    summed: Array, state: Array, high: Array, low: Array, drop: Array, decay: Array, i: int
+) -> tuple[Int, Int]:
+    """One exponential synapse."""
+    (slot, flags), old = _slot(summed[i]), state[i]
+    value = int32(old + int32(_gained(slot, high[i], low[i], drop[i])))
+    state[i] = fraction_of(value, decay[i])
+    return value, int32(flags | flag(value < old, CURRENT_OVERFLOW))
+
+
+@scalar
+def _inhibition(cell: Lanes, c: Lanes, port: Lanes, i: int) -> tuple[Int, Int]:
+    return _filtered(port.inhibitory, cell.inh, c.high_inh, c.low_inh, c.drop_inh, c.decay_inh, i)
+
+
+@scalar
+def _two_filters(cell: Lanes, c: Lanes, port: Lanes, i: int) -> tuple[Int, Int, Int]:
+    exc = _filtered(port.excitatory, cell.exc, c.high_exc, c.low_exc, c.drop_exc, c.decay_exc, i)
+    inh = _inhibition(cell, c, port, i)
+    return exc[0], inh[0], int32(exc[1] | inh[1])
+
+
+@scalar
+def _three_filters(cell: Lanes, c: Lanes, port: Lanes, i: int) -> tuple[Int, Int, Int, Int]:
+    first, second = port.excitatory, port.excitatory2
+    one = _filtered(first, cell.exc1, c.high_exc1, c.low_exc1, c.drop_exc1, c.decay_exc1, i)
+    two = _filtered(second, cell.exc2, c.high_exc2, c.low_exc2, c.drop_exc2, c.decay_exc2, i)
+    inh = _inhibition(cell, c, port, i)
+    return one[0], two[0], inh[0], int32(one[1] | two[1] | inh[1])
 
 
 @scalar
@@ -85,22 +107,122 @@ def _alpha(
 
 
 @scalar
-def _leaky(cell: Lanes, constant: Lanes, port: Lanes, i: int, synaptic: Int) -> Int:
-    v, hold, current = cell.v[i], cell.hold[i], int32(synaptic + cell.drive[i])
-    v_reset, dead = constant.v_reset[i], constant.dead[i]
-    port.v[i] = v
+def currents(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int]:
+    exc, inh, flags = _two_filters(cell, constant, port, i)
+    port.exc[i], port.inh[i] = exc, inh
+    return int32(exc - inh), flags
+
+
+@scalar
+def dual_currents(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int]:
+    one, two, inh, flags = _three_filters(cell, constant, port, i)
+    exc = int32(one + two)
+    port.exc1[i], port.exc2[i], port.exc[i], port.inh[i] = one, two, exc, inh
+    return int32(exc - inh), int32(flags | flag((exc < one) != (two < 0), CURRENT_OVERFLOW))
+
+
+@scalar
+def gated_currents(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int]:
+    one, two, inh, flags = _three_filters(cell, constant, port, i)
+    armed = (cell.multiplicator[i] == 0) & (cell.exc2_old[i] == 0)
+    gain = one if armed else cell.multiplicator[i]
+    gain = gain if two >= _TRIGGER else int32(0)
+    cell.multiplicator[i], cell.exc2_old[i] = gain, two
+    scaled = multiply(two, constant.scaling_factor[i])
+    exc, wraps = multiply(scaled, gain), _wraps(two, constant.scaling_factor[i]) & (gain != 0)
+    port.exc1[i], port.exc2[i], port.exc[i], port.inh[i] = one, two, exc, inh
+    return int32(exc - inh), int32(flags | flag(wraps | _wraps(scaled, gain), CURRENT_OVERFLOW))
+
+
+@scalar
+def _conducted(cell: Lanes, constant: Lanes, i: int, exc: Int, inh: Int) -> Int:
+    inward = multiply(int32(constant.e_rev_E[i] - cell.v[i]), exc)
+    return int32(inward - multiply(int32(constant.e_rev_I[i] - cell.v[i]), int32(-inh)))
+
+
+@scalar
+def conductances(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int]:
+    exc, inh, flags = _two_filters(cell, constant, port, i)
+    exc, inh = int32(exc >> CONDUCTANCE_BITS), int32(inh >> CONDUCTANCE_BITS)
+    port.exc[i], port.inh[i] = exc, inh
+    return _conducted(cell, constant, i, exc, inh), flags
+
+
+@scalar
+def dual_conductances(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int]:
+    one, two, inh, flags = _three_filters(cell, constant, port, i)
+    one, two = int32(one >> CONDUCTANCE_BITS), int32(two >> CONDUCTANCE_BITS)
+    inh = int32(inh >> CONDUCTANCE_BITS)
+    port.exc1[i], port.exc2[i], port.exc[i], port.inh[i] = one, two, int32(one + two), inh
+    second = _conducted(cell, constant, i, two, int32(0))
+    return int32(_conducted(cell, constant, i, one, inh) + second), flags
+
+
+@scalar
+def charges(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int]:
+    exc, inh, flags = arrivals(cell, constant, port, i)
+    port.exc[i], port.inh[i] = exc, inh
+    rate = constant.per_step[i]
+    current = int32(multiply(exc, rate) - multiply(inh, rate))
+    return current, int32(flags | flag(_wraps(int32(exc - inh), rate), CURRENT_OVERFLOW))
+
+
+@scalar
+def sums(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int]:
+    exc, inh, flags = arrivals(cell, constant, port, i)
+    port.exc[i], port.inh[i] = exc, inh
+    return int32(exc - inh), flags
+
+
+@scalar
+def started_sums(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int]:
+    """`sums`, to which the first step adds the input that the core starts with."""
+    exc, inh, flags = arrivals(cell, constant, port, i)
+    port.exc[i] = exc = int32(exc + cell.first_exc[i])
+    port.inh[i] = inh = int32(inh + cell.first_inh[i])
+    cell.first_exc[i] = cell.first_inh[i] = 0
+    return int32(exc - inh), flags
+
+
+@scalar
+def alpha_currents(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int]:
+    exc, inh, flags = arrivals(cell, constant, port, i)
+    rise, decay = constant.rise_exc[i], constant.decay_exc[i]
+    exc, exc_wraps = _alpha(exc, cell.ramp_exc, cell.fade_exc, cell.slope_exc, rise, decay, i)
+    rise, decay = constant.rise_inh[i], constant.decay_inh[i]
+    inh, inh_wraps = _alpha(inh, cell.ramp_inh, cell.fade_inh, cell.slope_inh, rise, decay, i)
+    port.exc[i], port.inh[i] = exc, inh
+    return int32(exc - inh), int32(flags | flag(exc_wraps | inh_wraps, CURRENT_OVERFLOW))
+
+
+@scalar
+def _pull(cell: Lanes, constant: Lanes, i: int, synaptic: Int) -> tuple[Int, Int]:
+    """The whole current times the resistance, and whether that leaves the range of v."""
+    current = int32(synaptic + cell.drive[i])
     pull = int32(current * constant.resistance_whole[i]) + part_of(current, constant.resistance[i])
+    return int32(pull), uint32(current - constant.least_current[i]) > constant.current_span[i]
+
+
+@scalar
+def leaked(cell: Lanes, constant: Lanes, i: int, synaptic: Int) -> tuple[Int, bool]:
+    """v after a step, and whether it wraps."""
+    v, (pull, beyond) = cell.v[i], _pull(cell, constant, i, synaptic)
     goal = int32(pull + constant.v_rest[i])
     gap = int32(goal - v)
-    beyond = uint32(current - constant.least_current[i]) > constant.current_span[i]
     wraps = beyond | (int32((goal ^ v) & (goal ^ gap)) < 0)
-    moved = int32(goal - part_of(gap, constant.leak[i]))
-    free = hold <= 0
-    v = moved if free else v
-    fired = v >= constant.v_thresh[i]
-    cell.v[i] = v_reset if fired else v
-    cell.hold[i] = dead if fired else int32(hold - int32(not free))
-    return int32(flag(fired, 1) | flag(free & wraps, VOLTAGE_OVERFLOW))
+    return int32(goal - part_of(gap, constant.leak[i])), wraps
+
+
+@scalar
+def truncated(cell: Lanes, constant: Lanes, i: int, synaptic: Int) -> tuple[Int, bool]:
+    v, (pull, beyond) = cell.v[i], _pull(cell, constant, i, synaptic)
+    moved = int32(v + pull)
+    return max(moved, constant.v_reset[i]), beyond | ((moved < v) != (pull < 0))
+
+
+@scalar
+def calcium_left(cell: Lanes, constant: Lanes, i: int) -> Int:
+    return part_of(cell.calcium[i], constant.decay_calcium[i])
 
 
 @scalar
@@ -114,7 +236,9 @@ def _true_slope(base: Int, v: Int) -> Int:
 
 
 @scalar
-def _quadratic(cell: Lanes, constant: Lanes, port: Lanes, i: int, synaptic: Int) -> Int:
+def quadratic(
+    cell: Lanes, constant: Lanes, port: Lanes, i: int, synaptic: Int, shared: Array
+) -> Int:
     """Izhikevich's equations by the midpoint method."""
     v, u, h = cell.v[i], cell.u[i], cell.h[i]
     b, c, d, step = constant.b[i], constant.c[i], constant.d[i], constant.step[i]
@@ -130,95 +254,3 @@ def _quadratic(cell: Lanes, constant: Lanes, port: Lanes, i: int, synaptic: Int)
     cell.u[i] = int32(u + d) if fired else u
     cell.h[i] = stretched if fired else step
     return int32(flag(fired, 1) | flag(_wraps(steepest, max(h, int32(ONE))), VOLTAGE_OVERFLOW))
-
-
-@scalar
-def curr_exp(cell: Lanes, constant: Lanes, port: Lanes, i: int, step: Int, shared: Array) -> Int:
-    exc, inh, flags = _exponential(cell, constant, port, i)
-    port.exc[i], port.inh[i] = exc, inh
-    return int32(flags | _leaky(cell, constant, port, i, int32(exc - inh)))
-
-
-@scalar
-def cond_exp(cell: Lanes, constant: Lanes, port: Lanes, i: int, step: Int, shared: Array) -> Int:
-    exc, inh, flags = _exponential(cell, constant, port, i)
-    exc, inh, v = int32(exc >> CONDUCTANCE_BITS), int32(inh >> CONDUCTANCE_BITS), cell.v[i]
-    port.exc[i], port.inh[i] = exc, inh
-    inward = multiply(int32(constant.e_rev_E[i] - v), exc)
-    outward = multiply(int32(constant.e_rev_I[i] - v), int32(-inh))
-    return int32(flags | _leaky(cell, constant, port, i, int32(inward - outward)))
-
-
-@scalar
-def curr_delta(cell: Lanes, constant: Lanes, port: Lanes, i: int, step: Int, shared: Array) -> Int:
-    exc, inh, flags = _arrivals(constant, port, i)
-    port.exc[i], port.inh[i] = exc, inh
-    rate = constant.per_step[i]
-    current = int32(multiply(exc, rate) - multiply(inh, rate))
-    flags |= flag(_wraps(int32(exc - inh), rate), CURRENT_OVERFLOW)
-    return int32(flags | _leaky(cell, constant, port, i, current))
-
-
-@scalar
-def curr_alpha(cell: Lanes, constant: Lanes, port: Lanes, i: int, step: Int, shared: Array) -> Int:
-    exc, inh, flags = _arrivals(constant, port, i)
-    rise, decay = constant.rise_exc[i], constant.decay_exc[i]
-    exc, exc_wraps = _alpha(exc, cell.ramp_exc, cell.fade_exc, cell.slope_exc, rise, decay, i)
-    rise, decay = constant.rise_inh[i], constant.decay_inh[i]
-    inh, inh_wraps = _alpha(inh, cell.ramp_inh, cell.fade_inh, cell.slope_inh, rise, decay, i)
-    port.exc[i], port.inh[i] = exc, inh
-    flags |= flag(exc_wraps | inh_wraps, CURRENT_OVERFLOW)
-    return int32(flags | _leaky(cell, constant, port, i, int32(exc - inh)))
-
-
-@scalar
-def adaptive(cell: Lanes, constant: Lanes, port: Lanes, i: int, step: Int, shared: Array) -> Int:
-    exc, inh, flags = _exponential(cell, constant, port, i)
-    port.exc[i], port.inh[i] = exc, inh
-    calcium, jump = part_of(cell.calcium[i], constant.decay_calcium[i]), constant.i_alpha[i]
-    code = _leaky(cell, constant, port, i, int32(exc - inh - calcium))
-    added = jump if code & 1 else int32(0)
-    cell.calcium[i] = raised = int32(calcium + added)
-    return int32(flags | code | flag((raised < calcium) != (added < 0), CURRENT_OVERFLOW))
-
-
-@scalar
-def izhikevich(cell: Lanes, constant: Lanes, port: Lanes, i: int, step: Int, shared: Array) -> Int:
-    exc, inh, flags = _exponential(cell, constant, port, i)
-    port.exc[i], port.inh[i] = exc, inh
-    return int32(flags | _quadratic(cell, constant, port, i, int32(exc - inh)))
-
-
-def _rule(
-    update: Int, state: str, signed: str, unsigned: str, observed: str = "v exc inh"
-) -> NeuronKernel:
-    return NeuronKernel(
-        f"spinnaker_{update.__name__}",
-        update,
-        state=typed(int32, f"v drive {state}"),
-        constants=typed(int32, signed) | typed(uint32, unsigned),
-        inputs=("excitatory", "inhibitory"),
-        observed=tuple(observed.split()),
-        timeless=True,
-    )
-
-
-# `resistance` is the fraction only. Currents within the span keep `goal` from wrapping.
-_LEAKY = "resistance_whole resistance least_current leak v_rest v_reset v_thresh dead"
-_DECAYS, _SHIFTS = "decay_exc decay_inh", "shift_exc shift_inh"
-_FILTERS = f"high_exc low_exc drop_exc high_inh low_inh drop_inh {_DECAYS}"
-ALPHA_STATE = "ramp_exc fade_exc slope_exc ramp_inh fade_inh slope_inh"
-
-CURR_EXP = _rule(curr_exp, "hold exc inh", _LEAKY, f"current_span {_FILTERS}")
-COND_EXP = _rule(cond_exp, "hold exc inh", f"{_LEAKY} e_rev_E e_rev_I", f"current_span {_FILTERS}")
-CURR_DELTA = _rule(curr_delta, "hold", f"{_LEAKY} per_step", f"current_span {_SHIFTS}")
-CURR_ALPHA = _rule(
-    curr_alpha,
-    f"hold {ALPHA_STATE}",
-    f"{_LEAKY} rise_exc rise_inh",
-    f"current_span {_SHIFTS} {_DECAYS}",
-)
-ADAPTIVE = _rule(
-    adaptive, "hold exc inh calcium", f"{_LEAKY} decay_calcium i_alpha", f"current_span {_FILTERS}"
-)
-IZHIKEVICH = _rule(izhikevich, "u h exc inh", "a b c d step", _FILTERS, "v u exc inh")

@@ -43,27 +43,41 @@ def divide(a: Values, b: Values) -> Array:
     return (np.asarray(a, int64) << 15) // b
 
 
-_LAST_NONZERO = 340695
-_EXP_OF_WHOLES = np.rint(2.0**32 * np.exp(-np.arange(11))).astype(uint64)
+_LAST_NONZERO, _LAST_FINITE = 340695, 363408
+_LEAST_WHOLE = -11
+_EXP_OF_WHOLES = np.rint(2.0**32 * np.exp(np.arange(_LEAST_WHOLE, 13))).astype(uint64)
 _LOST_IN_SIXTEENTHS = np.rint(-(2.0**32) * np.expm1(-np.arange(16) / 16)).astype(uint64)
 # The firmware's quadratic for 1 - exp(-y) within a sixteenth, from spinn_common.
 _CONSTANT, _LINEAR, _QUADRATIC = uint64(5294), uint64(4293434720), uint64(2081624032)
 
 
-def exp_of_minus(x: Values) -> Array:
-    """2^32 exp(-x) for a fixed-point x >= 0, with the error of the core's approximation."""
-    x = np.asarray(x, int64)
-    bits = np.minimum(x, _LAST_NONZERO).astype(uint64)
+@scalar
+def _reduced(value: Int, lost: Int) -> Int:
+    low = (value & uint64(0xFFFFFFFF)) * lost + uint64(2**31 + 1)
+    return value - (value >> uint64(32)) * lost - (low >> uint64(32))
 
-    def reduced(value: Array, lost: Array) -> Array:
-        return value - ((value * lost + uint64(2**31 + 1)) >> uint64(32))
 
-    whole = _EXP_OF_WHOLES[bits >> uint64(15)]
-    rest = (bits & uint64(0x7FF)) << uint64(17)
+@scalar
+def _exp(x: Int) -> Int:
+    """2^32 exp(x) for a fixed-point x, or an array, with the error of the core's approximation."""
+    minus = -np.minimum(np.maximum(x, -_LAST_NONZERO), _LAST_FINITE)
+    rest = uint64(minus & 0x7FF) << uint64(17)
     slope = _LINEAR - ((_QUADRATIC * rest) >> uint64(32))
-    result = reduced(whole, _LOST_IN_SIXTEENTHS[(bits >> uint64(11)) & uint64(15)])
-    result = reduced(result, _CONSTANT + ((slope * rest) >> uint64(32)))
-    return np.where(x > _LAST_NONZERO, 0, np.where(x % ONE, result, whole).astype(int64))
+    lost = (_CONSTANT + ((slope * rest) >> uint64(32))) * uint64(minus & (ONE - 1) != 0)
+    whole = _EXP_OF_WHOLES[-(minus >> 15) - _LEAST_WHOLE]
+    result = _reduced(_reduced(whole, _LOST_IN_SIXTEENTHS[(minus >> 11) & 15]), lost)
+    return int64(result) * (x >= -_LAST_NONZERO)
+
+
+@scalar
+def exponential(x: Int) -> Int:
+    """exp(x) in fixed point, which saturates."""
+    return int32(2**31 - 1) if x > _LAST_FINITE else int32(_exp(int64(x)) >> 17)
+
+
+def exp_of_minus(x: Values) -> Array:
+    """2^32 exp(-x) for a fixed-point x >= 0."""
+    return np.asarray(_exp(-np.asarray(x, int64)))
 
 
 # The firmware's exponential resolves no rate beyond these, in 1 / steps.

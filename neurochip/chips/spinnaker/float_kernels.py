@@ -1,20 +1,34 @@
-"""The ticks of `arithmetic` in float64, with weights in the model's units."""
+"""The parts of `arithmetic` in float64, with weights in the model's units. Nothing overflows."""
 
-from numpy import int32
-
-from neurochip.chips.spinnaker.arithmetic import ALPHA_STATE, IZHIKEVICH_PEAK, IZHIKEVICH_STRETCH
-from neurochip.compiler.neuron_kernel import Int, Lanes, NeuronKernel, decayed, flag, scalar, typed
+from neurochip.chips.spinnaker.arithmetic import IZHIKEVICH_PEAK, IZHIKEVICH_STRETCH, TRIGGER
+from neurochip.compiler.neuron_kernel import Int, Lanes, decayed, flag, scalar
 from neurochip.support.arrays import Array
 
 
 @scalar
-def _exponential(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[float, float]:
-    exc = cell.exc[i] + port.excitatory[i] * constant.gain_exc[i]
-    inh = cell.inh[i] + port.inhibitory[i] * constant.gain_inh[i]
-    port.exc[i], port.inh[i] = exc, inh
-    cell.exc[i] = decayed(exc, constant.decay_exc[i])
-    cell.inh[i] = decayed(inh, constant.decay_inh[i])
-    return exc, inh
+def _filtered(summed: Array, state: Array, gain: Array, decay: Array, seen: Array, i: int) -> float:
+    seen[i] = value = state[i] + summed[i] * gain[i]
+    state[i] = decayed(value, decay[i])
+    return value
+
+
+@scalar
+def _inhibition(cell: Lanes, c: Lanes, port: Lanes, i: int) -> float:
+    return _filtered(port.inhibitory, cell.inh, c.gain_inh, c.decay_inh, port.inh, i)
+
+
+@scalar
+def _two_filters(cell: Lanes, c: Lanes, port: Lanes, i: int) -> tuple[float, float]:
+    exc = _filtered(port.excitatory, cell.exc, c.gain_exc, c.decay_exc, port.exc, i)
+    return exc, _inhibition(cell, c, port, i)
+
+
+@scalar
+def _three_filters(cell: Lanes, c: Lanes, port: Lanes, i: int) -> tuple[float, float, float]:
+    one = _filtered(port.excitatory, cell.exc1, c.gain_exc1, c.decay_exc1, port.exc1, i)
+    two = _filtered(port.excitatory2, cell.exc2, c.gain_exc2, c.decay_exc2, port.exc2, i)
+    port.exc[i] = one + two
+    return one, two, _inhibition(cell, c, port, i)
 
 
 @scalar
@@ -29,64 +43,92 @@ def _alpha(new: float, ramps: Array, fades: Array, slopes: Array, decay: float, 
 
 
 @scalar
-def _leaky(cell: Lanes, constant: Lanes, port: Lanes, i: int, synaptic: float) -> Int:
-    v, hold, v_reset, dead = cell.v[i], cell.hold[i], constant.v_reset[i], constant.dead[i]
-    port.v[i] = v
-    goal = (synaptic + cell.drive[i]) * constant.resistance[i] + constant.v_rest[i]
-    moved = goal - (goal - v) * constant.leak[i]
-    v = moved if hold <= 0 else v
-    fired = v >= constant.v_thresh[i]
-    cell.v[i] = v_reset if fired else v
-    cell.hold[i] = dead if fired else max(int32(hold - 1), int32(0))
-    return flag(fired, 1)
+def currents(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[float, Int]:
+    exc, inh = _two_filters(cell, constant, port, i)
+    return exc - inh, 0
 
 
 @scalar
-def curr_exp(cell: Lanes, constant: Lanes, port: Lanes, i: int, step: Int, shared: Array) -> Int:
-    exc, inh = _exponential(cell, constant, port, i)
-    return _leaky(cell, constant, port, i, exc - inh)
+def dual_currents(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[float, Int]:
+    one, two, inh = _three_filters(cell, constant, port, i)
+    return one + two - inh, 0
 
 
 @scalar
-def cond_exp(cell: Lanes, constant: Lanes, port: Lanes, i: int, step: Int, shared: Array) -> Int:
-    exc, inh = _exponential(cell, constant, port, i)
-    current = exc * (constant.e_rev_E[i] - cell.v[i]) + inh * (constant.e_rev_I[i] - cell.v[i])
-    return _leaky(cell, constant, port, i, current)
+def gated_currents(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[float, Int]:
+    one, two, inh = _three_filters(cell, constant, port, i)
+    armed = (cell.multiplicator[i] == 0) & (abs(cell.exc2_old[i]) < constant.died_away[i])
+    gain = one if armed else cell.multiplicator[i]
+    gain = gain if two >= TRIGGER else 0.0
+    cell.multiplicator[i], cell.exc2_old[i] = gain, two
+    port.exc[i] = exc = two * constant.scaling_factor[i] * gain
+    return exc - inh, 0
 
 
 @scalar
-def curr_delta(cell: Lanes, constant: Lanes, port: Lanes, i: int, step: Int, shared: Array) -> Int:
+def _conducted(cell: Lanes, constant: Lanes, i: int, exc: float, inh: float) -> float:
+    return exc * (constant.e_rev_E[i] - cell.v[i]) + inh * (constant.e_rev_I[i] - cell.v[i])
+
+
+@scalar
+def conductances(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[float, Int]:
+    exc, inh = _two_filters(cell, constant, port, i)
+    return _conducted(cell, constant, i, exc, inh), 0
+
+
+@scalar
+def dual_conductances(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[float, Int]:
+    one, two, inh = _three_filters(cell, constant, port, i)
+    return _conducted(cell, constant, i, one + two, inh), 0
+
+
+@scalar
+def charges(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[float, Int]:
     exc, inh, gain = port.excitatory[i], port.inhibitory[i], constant.gain[i]
     port.exc[i], port.inh[i] = exc * gain, inh * gain
-    current = (exc - inh) * gain
-    return _leaky(cell, constant, port, i, current)
+    return (exc - inh) * gain, 0
 
 
 @scalar
-def curr_alpha(cell: Lanes, constant: Lanes, port: Lanes, i: int, step: Int, shared: Array) -> Int:
+def sums(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[float, Int]:
+    port.exc[i], port.inh[i] = port.excitatory[i], port.inhibitory[i]
+    return port.excitatory[i] - port.inhibitory[i], 0
+
+
+@scalar
+def alpha_currents(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[float, Int]:
     exc, inh = port.excitatory[i] * constant.rise_exc[i], port.inhibitory[i] * constant.rise_inh[i]
     exc = _alpha(exc, cell.ramp_exc, cell.fade_exc, cell.slope_exc, constant.decay_exc[i], i)
     inh = _alpha(inh, cell.ramp_inh, cell.fade_inh, cell.slope_inh, constant.decay_inh[i], i)
     port.exc[i], port.inh[i] = exc, inh
-    return _leaky(cell, constant, port, i, exc - inh)
+    return exc - inh, 0
 
 
 @scalar
-def adaptive(cell: Lanes, constant: Lanes, port: Lanes, i: int, step: Int, shared: Array) -> Int:
-    exc, inh = _exponential(cell, constant, port, i)
-    calcium, jump = decayed(cell.calcium[i], constant.decay_calcium[i]), constant.i_alpha[i]
-    fired = _leaky(cell, constant, port, i, exc - inh - calcium)
-    cell.calcium[i] = calcium + jump if fired else calcium
-    return fired
+def leaked(cell: Lanes, constant: Lanes, i: int, synaptic: float) -> tuple[float, bool]:
+    goal = (synaptic + cell.drive[i]) * constant.resistance[i] + constant.v_rest[i]
+    return goal - (goal - cell.v[i]) * constant.leak[i], False
 
 
 @scalar
-def izhikevich(cell: Lanes, constant: Lanes, port: Lanes, i: int, step: Int, shared: Array) -> Int:
-    exc, inh = _exponential(cell, constant, port, i)
+def truncated(cell: Lanes, constant: Lanes, i: int, synaptic: float) -> tuple[float, bool]:
+    moved = cell.v[i] + (synaptic + cell.drive[i]) * constant.resistance[i]
+    return max(moved, constant.v_reset[i]), False
+
+
+@scalar
+def calcium_left(cell: Lanes, constant: Lanes, i: int) -> float:
+    return decayed(cell.calcium[i], constant.decay_calcium[i])
+
+
+@scalar
+def quadratic(
+    cell: Lanes, constant: Lanes, port: Lanes, i: int, synaptic: float, shared: Array
+) -> Int:
     v, u, h = cell.v[i], cell.u[i], cell.h[i]
     b, c, d, dt = constant.b[i], constant.c[i], constant.d[i], constant.step[i]
     port.v[i], port.u[i] = v, u
-    base, rate = 140 + exc - inh + cell.drive[i] - u, h * constant.a[i]
+    base, rate = 140 + synaptic + cell.drive[i] - u, h * constant.a[i]
     middle = v + (base + (5 + 0.04 * v) * v) * h / 2
     half = (v * b - u) * rate / 2
     v += (base - half + (5 + 0.04 * middle) * middle) * h
@@ -96,29 +138,3 @@ def izhikevich(cell: Lanes, constant: Lanes, port: Lanes, i: int, step: Int, sha
     cell.u[i] = u + d if fired else u
     cell.h[i] = dt * IZHIKEVICH_STRETCH if fired else dt
     return flag(fired, 1)
-
-
-def _rule(
-    update: Int, state: str, constants: str, observed: str = "v exc inh", *, leaky: bool = True
-) -> NeuronKernel:
-    membrane = typed(float, "resistance leak v_rest v_reset v_thresh") | typed(int32, "dead")
-    return NeuronKernel(
-        f"spinnaker_{update.__name__}_float",
-        update,
-        state=typed(float, f"v drive {state}") | (typed(int32, "hold") if leaky else {}),
-        constants=typed(float, constants) | (membrane if leaky else {}),
-        inputs=("excitatory", "inhibitory"),
-        observed=tuple(observed.split()),
-    )
-
-
-_FILTERS = "gain_exc gain_inh decay_exc decay_inh"
-
-CURR_EXP = _rule(curr_exp, "exc inh", _FILTERS)
-COND_EXP = _rule(cond_exp, "exc inh", f"{_FILTERS} e_rev_E e_rev_I")
-CURR_DELTA = _rule(curr_delta, "", "gain")
-CURR_ALPHA = _rule(curr_alpha, ALPHA_STATE, "rise_exc rise_inh decay_exc decay_inh")
-ADAPTIVE = _rule(adaptive, "exc inh calcium", f"{_FILTERS} decay_calcium i_alpha")
-IZHIKEVICH = _rule(
-    izhikevich, "u h exc inh", f"{_FILTERS} a b c d step", "v u exc inh", leaky=False
-)

@@ -6,13 +6,13 @@ import numpy as np
 
 from neurochip.chips.spinnaker.arithmetic import RING_SLOT_MOST
 from neurochip.chips.spinnaker.fixed_point import ONE
-from neurochip.chips.spinnaker.registers import SYNAPSES
+from neurochip.chips.spinnaker.registers import SYNAPSES, conducts, synapses_of, takes_charges
 from neurochip.chips.spinnaker.shifts import volley
 from neurochip.compiler.circuit import Circuit, Group
 from neurochip.compiler.input_bounds import ASSUMED_RATE, InputBounds, input_bounds_of
 from neurochip.compiler.losses import TOLERATED_LOSS, Ledger
 from neurochip.compiler.quantizer import GAINS, MILLION, VENDOR
-from neurochip.model.cells import CondExp, CurrAlpha, CurrDelta
+from neurochip.model.cells import Cell, CurrAlpha
 from neurochip.model.parts import Population
 from neurochip.support.arrays import Array
 from neurochip.support.findings import Finding, Severity
@@ -25,10 +25,12 @@ def hazards(group: Group, bounds: InputBounds, scales: Mapping[str, int]) -> tup
     if isinstance(cell, CurrAlpha):
         _overlap(group, bounds, bool(scales.get(VENDOR)), ledger)
         _alpha(group, bounds, ledger)
-    elif isinstance(cell, CurrDelta):
+    elif takes_charges(cell):
         _delta(group, bounds, ledger)
-    elif isinstance(cell, CondExp):
+    elif conducts(cell):
         _overshoot(cell, bounds, ledger)
+    if group.generator_size:
+        _same_noise(group, ledger)
     return tuple(ledger)
 
 
@@ -51,7 +53,7 @@ def saturation(
     remedy = f"If a run counts overflows, raise {name} or weaken the input."
     if scales.get(VENDOR):
         remedy = "Give max_expected_summed_weight, or leave the scales to the compiler."
-        if isinstance(cell, CondExp) and not group.population.hints.max_expected_summed_weight:
+        if conducts(cell) and not group.population.hints.max_expected_summed_weight:
             message += " sPyNNaker leaves the conductances' factor of 1,024 out of its sum."
     ledger.add("overflow-risk", message, worst > most, float(worst[at]), remedy, "warning")
 
@@ -73,19 +75,34 @@ def _delta(group: Group, bounds: InputBounds, ledger: Ledger) -> None:
     ledger.add("overflow-risk", message, worst > most, float(worst[at]), remedy, "warning")
 
 
-def _overshoot(cell: CondExp, bounds: InputBounds, ledger: Ledger) -> None:
+def _overshoot(cell: Cell, bounds: InputBounds, ledger: Ledger) -> None:
     """The core takes the driving force from the start of the step."""
     conductance = sum(
         np.maximum(_largest(bounds, k), bounds.sustained[k] * cell.parameters[name] / bounds.dt)
-        for k, name in enumerate(SYNAPSES.values())
+        for k, name in enumerate(synapses_of(cell).values())
     )
-    ratio = conductance * bounds.dt / cell.cm
+    # Izhikevich's cell has 1 nF.
+    ratio = np.asarray(conductance * bounds.dt / cell.parameters.get("cm", 1.0))
     message = (
         "Under one spike or brisk input, the conductance of {count} carries v past its reversal "
         f"potential in a step: g dt / cm reaches {ratio.max():.3g}, and from 2 v is unstable."
     )
     remedy = "Use a shorter step."
     ledger.add("long-step", message, ratio > 1, float(ratio.max()), remedy, "warning")
+
+
+def _same_noise(group: Group, ledger: Ledger) -> None:
+    size, per_core = group.population.size, group.generator_size
+    message = (
+        "The firmware takes no seed for these cells, so all cores with as many of them draw the "
+        "same random numbers, in every run."
+    )
+    if size < 2 * per_core:
+        ledger.add("vendor-defect", message)
+    else:
+        message += f" Neurons that are {per_core} apart tend to fire together."
+        remedy = "Use the target generic, or populations of unlike sizes that each fit a core."
+        ledger.add("vendor-defect", message, remedy=remedy, severity="warning")
 
 
 def _kept_in_overlap(population: Population, dt: float, busy: Array) -> Array:
@@ -153,6 +170,6 @@ def step_hazards(group: Group, circuits: Sequence[Circuit], vendor: bool) -> tup
     population, ledger = group.population, Ledger(group.population, "discretize")
     if isinstance(cell := population.cell, CurrAlpha):
         _overlap(group, input_bounds_of(population.label, circuits), vendor, ledger)
-    elif isinstance(cell, CondExp):
+    elif conducts(cell):
         _overshoot(cell, input_bounds_of(population.label, circuits), ledger)
     return tuple(ledger)

@@ -1,15 +1,23 @@
 """SpiNNaker's cell library: each kind as a group, in float64 and in the chip's integers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from neurochip.chips.spinnaker import arithmetic, float_kernels
+from neurochip.chips.spinnaker import cell_parts as parts
+from neurochip.chips.spinnaker.arithmetic import CONDUCTANCE_BITS
+from neurochip.chips.spinnaker.chances import CORE_SEED, UNSIGNED_ONE
 from neurochip.chips.spinnaker.discrete import discrete_registers, with_discrete_state
 from neurochip.chips.spinnaker.fixed_point import LARGEST, ONE, fix
-from neurochip.chips.spinnaker.registers import SYNAPSES, Registers
-from neurochip.chips.spinnaker.units import PLAIN, Units
+from neurochip.chips.spinnaker.registers import (
+    SYNAPSES,
+    Registers,
+    conducts,
+    synapses_of,
+    takes_charges,
+)
+from neurochip.chips.spinnaker.units import Units
 from neurochip.compiler.circuit import Group, StateReadout
 from neurochip.compiler.discrete_cells import stepped_discrete
 from neurochip.compiler.injection import Drive
@@ -29,6 +37,9 @@ from neurochip.model.cells import (
     Izhikevich,
     IzhikevichExp,
 )
+from neurochip.model.defined_cells import spynnaker_cells as extra
+from neurochip.model.defined_cells import stochastic
+from neurochip.model.lava_cells import takes_current
 from neurochip.model.parts import Population
 from neurochip.support.arrays import Array, Values
 
@@ -37,13 +48,25 @@ from neurochip.support.arrays import Array, Values
 class Design:
     """How a kind of cell runs on the chip."""
 
-    rule: NeuronKernel
-    twin: NeuronKernel
-    parts: tuple[Callable[[Registers], None], ...]
+    name: str
+    # The released binary, without ".aplx".
+    binary: str
+    membrane: parts.Part
+    synapses: parts.Part
     # The DTCM that a neuron takes beyond that of an IF_curr_exp.
     extra_bytes: int = 0
     # The chip's current for 1 nA.
     per_nA: int = 1
+    # Whether the binary has a form without synapses, which synapse cores need.
+    splits: bool = True
+
+    @property
+    def rule(self) -> NeuronKernel:
+        return parts.kernel_of(self.name, self.membrane, self.synapses, False)
+
+    @property
+    def twin(self) -> NeuronKernel:
+        return parts.kernel_of(self.name, self.membrane, self.synapses, True)
 
 
 class FixedPointDrive(Drive):
@@ -55,24 +78,51 @@ class FixedPointDrive(Drive):
         return np.clip(self.offset[neurons] + added, -(2**31), 2**31 - 1)
 
 
-_LEAKY_EXP = Registers.leaky, Registers.exponential
-_IZHIKEVICH = arithmetic.IZHIKEVICH, float_kernels.IZHIKEVICH
+def _unsplit(
+    name: str, binary: str, membrane: parts.Part, synapses: parts.Part, more: int
+) -> Design:
+    return Design(name, binary, membrane, synapses, more, splits=False)
+
+
 DESIGNS: dict[type, Design] = {
-    CurrExp: Design(arithmetic.CURR_EXP, float_kernels.CURR_EXP, _LEAKY_EXP),
-    CondExp: Design(
-        arithmetic.COND_EXP, float_kernels.COND_EXP, (*_LEAKY_EXP, Registers.conducting), 9
-    ),
-    CurrDelta: Design(
-        arithmetic.CURR_DELTA, float_kernels.CURR_DELTA, (Registers.leaky, Registers.delta)
-    ),
-    CurrAlpha: Design(
-        arithmetic.CURR_ALPHA, float_kernels.CURR_ALPHA, (Registers.leaky, Registers.alpha), 17
-    ),
+    CurrExp: Design("curr_exp", "IF_curr_exp", parts.LEAKY, parts.CURRENTS),
+    CondExp: Design("cond_exp", "IF_cond_exp", parts.LEAKY, parts.CONDUCTANCES, 9),
+    CurrDelta: Design("curr_delta", "IF_curr_delta", parts.LEAKY, parts.CHARGES),
+    CurrAlpha: Design("curr_alpha", "IF_curr_alpha", parts.LEAKY, parts.ALPHA_CURRENTS, 17),
     AdaptiveCurrExp: Design(
-        arithmetic.ADAPTIVE, float_kernels.ADAPTIVE, (*_LEAKY_EXP, Registers.calcium), 13
+        "adaptive", "IF_curr_exp_ca2_adaptive", parts.ADAPTING, parts.CURRENTS, 13
     ),
-    IzhikevichExp: Design(*_IZHIKEVICH, (Registers.quadratic, Registers.exponential), 5),
-    Izhikevich: Design(*_IZHIKEVICH, (Registers.quadratic, Registers.pulses), 5, per_nA=1000),
+    IzhikevichExp: Design("izhikevich", "IZK_curr_exp", parts.QUADRATIC, parts.CURRENTS, 5),
+    Izhikevich: Design("izhikevich", "IZK_curr_exp", parts.QUADRATIC, parts.PULSES, 5, per_nA=1000),
+    extra.DualCurrExp: Design(
+        "curr_dual_exp", "IF_curr_exp_dual", parts.LEAKY, parts.DUAL_CURRENTS, 13
+    ),
+    extra.MotionDetector: Design("semd", "IF_curr_exp_sEMD", parts.LEAKY, parts.GATED_CURRENTS, 25),
+    extra.IzhikevichCond: Design(
+        "izhikevich_cond", "IZK_cond_exp", parts.QUADRATIC, parts.CONDUCTANCES, 13
+    ),
+    extra.IzhikevichDualCond: Design(
+        "izhikevich_cond_dual", "IZK_cond_exp_dual", parts.QUADRATIC, parts.DUAL_CONDUCTANCES, 25
+    ),
+    extra.AdaptiveCurrDelta: Design(
+        "delta_adaptive", "IF_curr_delta_ca2_adaptive", parts.ADAPTING, parts.CHARGES, 1
+    ),
+    extra.TruncatingIF: _unsplit(
+        "trunc_delta", "IF_trunc_delta", parts.TRUNCATING, parts.ONE_STEP_CURRENTS, 0
+    ),
+    stochastic.StochasticCondExp: Design(
+        "cond_exp_stoc", "IF_cond_exp_stoc", parts.SOFT_THRESHOLD, parts.CONDUCTANCES, 21
+    ),
+    stochastic.StochasticCurrDelta: _unsplit(
+        "delta_fixed_prob", "IF_curr_delta_fixed_prob", parts.FIXED_CHANCE, parts.CHARGES, 9
+    ),
+    stochastic.StochasticExp: _unsplit("stoc_exp", "stoc_exp", parts.EXP_SAMPLER, parts.SUMS, 0),
+    stochastic.StochasticExpIF: _unsplit(
+        "stoc_exp_stable", "stoc_exp_stable", parts.SUMMING_SAMPLER, parts.SUMS, 0
+    ),
+    stochastic.StochasticSigmoid: _unsplit(
+        "stoc_sigma", "stoc_sigma", parts.SIGMOID_SAMPLER, parts.SUMS, 0
+    ),
 }
 
 
@@ -82,40 +132,45 @@ def design_of(cell: Cell) -> Design | None:
 
 
 _TERMS = {
-    "v": {"v": 1},
-    "u": {"u": 1},
-    "isyn_exc": {"exc": 1},
+    **{name: {name: 1} for name in ("v", "u", "prob", "multiplicator", "exc2_old")},
+    **{f"{kind}_{x}": {x: 1} for kind in ("isyn", "gsyn") for x in ("exc", "exc1", "exc2")},
     "isyn_inh": {"inh": -1},
     "isyn": {"exc": 1, "inh": -1},
-    "gsyn_exc": {"exc": 1},
     "gsyn_inh": {"inh": 1},
+    "input_exc": {"exc": 1},
+    "input_inh": {"inh": -1},
     "i_ca2": {"calcium": 1},
+    "repeats": {"hold": 1},
 }
-_CONDUCTANCES = ("gsyn_exc", "gsyn_inh")
+# The integer for 1, where a variable is not in s16.15.
+_ONES = {"prob": UNSIGNED_ONE, "repeats": 1}
 
 
 def _factor(variable: str, units: Units) -> float:
     """The core's value for 1 of the variable's own unit."""
-    return units.factor("mV" if variable == "v" else "uS" if variable in _CONDUCTANCES else "nA")
+    return units.factor("mV" if variable == "v" else "uS" if _is_conductance(variable) else "nA")
+
+
+def _is_conductance(variable: str) -> bool:
+    return variable.startswith("gsyn")
 
 
 def _readouts(
-    population: Population, unit: float, lasts: float = 1.0, units: Units = PLAIN
+    population: Population, one: Callable[[str], float], lasts: float = 1.0
 ) -> dict[str, StateReadout]:
     """A delta cell's core records charges, each of which `lasts` so many ms."""
     names = {**population.cell.variables, **population.cell.resting_state()}
-    charges = ("isyn_exc", "isyn_inh") if isinstance(population.cell, CurrDelta) else ()
+    charges = ("isyn_exc", "isyn_inh") if takes_charges(population.cell) else ()
     return {
-        name: StateReadout(
-            _TERMS[name], unit / _factor(name, units) / (lasts if name in charges else 1)
-        )
+        name: StateReadout(_TERMS[name], 1 / one(name) / (lasts if name in charges else 1))
         for name in names
     }
 
 
 def _setters(population: Population, conductance_unit: float) -> dict[str, StateReadout | None]:
-    if isinstance(population.cell, CondExp):
-        return {name: StateReadout(_TERMS[name], conductance_unit) for name in _CONDUCTANCES}
+    if conducts(population.cell):
+        names = filter(_is_conductance, population.cell.resting_state())
+        return {name: StateReadout(_TERMS[name], conductance_unit) for name in names}
     # An alpha current is a product, which has no one place to be set.
     return dict.fromkeys(("isyn_exc", "isyn_inh") if isinstance(population.cell, CurrAlpha) else ())
 
@@ -132,24 +187,40 @@ def _initial(
         for receptor in SYNAPSES:
             ramp = fields.pop(receptor)
             fields |= {f"ramp_{receptor}": ramp, f"fade_{receptor}": (ramp != 0) * one}
-    return fields if isinstance(population.cell, LIF) else {"exc": 0, "inh": 0, "h": step} | fields
+    return {"exc": 0, "inh": 0, "h": step} | fields if "u" in fields else fields
 
 
-def stepped_group(population: Population, dt: float) -> Group:
-    if isinstance(population.cell, DiscreteLIF):
-        return stepped_discrete(population, dt)
-    cell, design = population.cell, DESIGNS[type(population.cell)]
-    given, ledger = cell.parameters, Ledger(population, "discretize")
-    constants: dict[str, Values] = {**given, "step": dt}
-    if isinstance(cell, LIF):
+def _membrane_floats(cell: Cell, dt: float, ledger: Ledger) -> dict[str, Values]:
+    given = cell.parameters
+    constants: dict[str, Values] = {"v_reset": 0.0, **given, "step": dt}
+    if "cm" in given:
         constants["resistance"] = resistance = given["tau_m"] / given["cm"]
         constants["leak"] = np.exp(-dt / given["tau_m"])
         constants["dead"] = refractory_steps(given["tau_refrac"], dt, ledger)
         # The current that moves v by 1 mV in a step.
-        constants["gain"] = -1 / (resistance * np.expm1(-dt / given["tau_m"]))
-    if isinstance(cell, AdaptiveCurrExp):
-        constants["decay_calcium"] = np.exp(-dt / given["tau_ca2"])
-    for receptor, name in SYNAPSES.items():
+        moved = -np.expm1(-dt / given["tau_m"]) if "v_rest" in given else 1
+        constants["gain"] = 1 / (resistance * moved)
+    match cell:
+        case AdaptiveCurrExp() | extra.AdaptiveCurrDelta():
+            constants["decay_calcium"] = np.exp(-dt / cell.tau_ca2)
+        case stochastic.StochasticCondExp():
+            constants |= {"per_mv": 1 / cell.du_th, "hazard": -dt / 10 / cell.tau_th}
+        case stochastic.StochasticCurrDelta():
+            constants["chance"] = cell.p_thresh * 2.0**32
+        case stochastic.StochasticExp():
+            constants |= {"factor": 1 / cell.tau, "tau_refrac": cell.tau}
+        case stochastic.StochasticExpIF():
+            constants["factor"] = cell.tau
+        case stochastic.StochasticSigmoid():
+            constants["bias"] = -cell.bias
+    if "bias" in given:
+        constants["dead"] = np.maximum(refractory_steps(constants["tau_refrac"], dt) - 1, 0)
+    return constants
+
+
+def _synapse_floats(cell: Cell, dt: float) -> dict[str, Values]:
+    given, constants = cell.parameters, dict[str, Values]()
+    for receptor, name in synapses_of(cell).items():
         if name in given:
             constants[f"decay_{receptor}"] = np.exp(-dt / given[name])
             # The current is constant within a step, and this gain keeps a spike's charge.
@@ -157,17 +228,45 @@ def stepped_group(population: Population, dt: float) -> Group:
             constants[f"rise_{receptor}"] = np.e * dt / given[name]
         else:
             constants |= {f"decay_{receptor}": 0.0, f"gain_{receptor}": 1 / dt}
-    offset = np.broadcast_to(given["i_offset"], population.size)
+    if isinstance(cell, extra.MotionDetector):
+        # About here the integer current reaches zero, since it loses half a bit in each step.
+        constants["died_away"] = cell.tau_syn_E2 / dt / 2 / ONE
+    return constants
+
+
+def stepped_group(population: Population, dt: float) -> Group:
+    if isinstance(population.cell, DiscreteLIF):
+        return stepped_discrete(population, dt)
+    cell, design = population.cell, DESIGNS[type(population.cell)]
+    ledger = Ledger(population, "discretize")
+    constants = _membrane_floats(cell, dt, ledger) | _synapse_floats(cell, dt)
+    offset = np.broadcast_to(cell.parameters.get("i_offset", 0.0), population.size)
     return Group(
         population,
         design.twin,
-        constants={name: np.asarray(constants[name]) for name in design.twin.constants},
+        constants={k: np.asarray(constants[k]) for k in design.twin.constants if k in constants},
         initial=_initial(population, population.initial_state(), 1.0, dt),
-        readouts=_readouts(population, 1.0),
+        readouts=_readouts(population, lambda _: 1.0),
         setters=_setters(population, 1.0),
-        weight_units=(1.0, 1.0),
+        weight_units=(1.0,) * len(cell.receptors),
+        charges=(1.0,) * len(cell.receptors),
         drive=Drive(offset, scale=np.broadcast_to(design.per_nA, population.size)),
         findings=tuple(ledger),
+    )
+
+
+def with_core_generators(group: Group, most: int) -> Group:
+    """If a core's cells share a generator, the number on a core is fixed now, at up to `most`."""
+    population, design = group.population, design_of(group.population.cell)
+    if not design or design.membrane.generator != "core":
+        return group
+    per_core = min(population.hints.neurons_per_core or most, most)
+    cores = np.arange(population.size) // per_core
+    return replace(
+        group,
+        constants={**group.constants, "generator": 4 * cores, "draws": np.asarray(1)},
+        shared=np.tile(CORE_SEED, cores[-1] + 1),
+        generator_size=per_core,
     )
 
 
@@ -180,12 +279,13 @@ def registers_of(
     def loaded(keeps_charge: bool) -> Registers:
         settings = population, bounds.dt, bool(scales.get(VENDOR)), Units.of(scales)
         registers = Registers(*settings, nearest=compensates(scales), keeps_charge=keeps_charge)
-        for part in DESIGNS[type(population.cell)].parts:
-            part(registers)
+        design = DESIGNS[type(population.cell)]
+        for load in (*design.membrane.loads, *design.synapses.loads):
+            load(registers)
         return registers
 
     registers = loaded(compensates(scales))
-    worths = [registers.worth[list(SYNAPSES)[receptor]] for receptor in bounds.learning]
+    worths = [[*registers.worth.values()][receptor] for receptor in bounds.learning]
     # A core has one w_max, so weights that learn must all have one worth.
     if worths and np.ptp(np.hstack(worths)):
         return loaded(keeps_charge=False)
@@ -212,17 +312,21 @@ def quantized_group(
     design = design_of(population.cell)
     assert design
 
+    def one(variable: str) -> float:
+        return _ONES.get(variable, ONE) * _factor(variable, registers.units)
+
     def unit(variable: str) -> float:
-        held = 2.0**arithmetic.CONDUCTANCE_BITS if variable in _CONDUCTANCES else 1.0
-        return 1 / (held * _factor(variable, registers.units))
+        held = 2.0**CONDUCTANCE_BITS if _is_conductance(variable) else 1.0
+        return ONE / (held * one(variable))
 
     def held(name: str, values: Values, unit: float) -> Array:
         most = LARGEST * unit
         return fix(registers.within(name, values, -most, most) / unit)
 
-    i_offset = population.cell.parameters["i_offset"]
+    i_offset = population.cell.parameters.get("i_offset", 0.0)
     per_nA = design.per_nA * registers.units.factor("nA")
-    loaded = registers.loaded | {"i_offset": held("i_offset", i_offset, 1 / per_nA)}
+    offset = held("i_offset", i_offset, 1 / per_nA)
+    loaded = registers.loaded | ({"i_offset": offset} if takes_current(population.cell) else {})
     discrete = isinstance(population.cell, DiscreteLIF)
     for name, values in () if discrete else bounds.states:
         held(f"A value of {name}", np.nan_to_num(values), unit(name))
@@ -232,21 +336,22 @@ def quantized_group(
         name: fix(np.clip(values / unit(name), -LARGEST, LARGEST))
         for name, values in population.initial_state().items()
     }
-    by_receptor = dict(zip(SYNAPSES, shifts, strict=True))
+    by_receptor = dict(zip(synapses_of(population.cell), shifts, strict=True))
     constants = dict(registers.constants)
     for receptor, shift in by_receptor.items():
         constants |= {f"shift_{receptor}": shift, f"drop_{receptor}": 16 - shift}
-    offset = np.broadcast_to(loaded["i_offset"], population.size)
+    offset = np.broadcast_to(offset, population.size)
     group = Group(
         population,
         design.rule,
         constants={name: np.asarray(values) for name, values in constants.items()},
-        initial=_initial(population, state, ONE, registers.step),
-        readouts=_readouts(population, 1 / ONE, bounds.dt, registers.units),
+        initial=_initial(population, state, ONE, registers.step) | registers.initial,
+        readouts=_readouts(population, one, bounds.dt),
         setters=_setters(population, unit("gsyn_exc") / ONE),
         weight_units=tuple(
             registers.worth[receptor] * 2.0**shift / ONE for receptor, shift in by_receptor.items()
         ),
+        charges=(1.0,) * len(shifts),
         drive=FixedPointDrive(offset, np.broadcast_to(per_nA, population.size)),
         registers=loaded,
         lost=registers.ledger.lost,

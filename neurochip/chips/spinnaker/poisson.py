@@ -11,6 +11,7 @@ from neurochip.chips.spinnaker.fixed_point import ONE, exp_of_minus
 from neurochip.chips.spinnaker.variates import NORMAL_MAGNITUDES, square_root
 from neurochip.compiler.circuit import Group
 from neurochip.compiler.host_poisson import RateConstants, active_steps
+from neurochip.compiler.kiss import draw, seed_words
 from neurochip.compiler.losses import Ledger
 from neurochip.compiler.neuron_kernel import Fields, Int, Lanes, NeuronKernel, scalar, typed
 from neurochip.model.cells import Poisson
@@ -26,19 +27,6 @@ _TICK = 1000  # a slow source counts down in thousandths of a tick
 _LONGEST_INTERVAL = 2**32 // (8 * _TICK)
 # A delay core counts a source's spikes in a byte, and no normal variate takes this mean beyond it.
 MOST_IN_A_TICK, _HIGHEST_MEAN = 255, 155
-
-
-@scalar
-def draw(words: Array, at: Int) -> Int:
-    """The next 32 bits of the generator whose four words start at `at`."""
-    x = uint32(uint64(314527869) * words[at] + uint64(1234567))
-    y = uint32(words[at + 1] ^ uint32(words[at + 1] << uint32(5)))
-    y = uint32(y ^ (y >> uint32(7)))
-    y = uint32(y ^ uint32(y << uint32(22)))
-    product = uint64(4294584393) * words[at + 2] + words[at + 3]
-    words[at], words[at + 1] = x, y
-    words[at + 2], words[at + 3] = uint32(product), uint32(product >> uint64(32))
-    return uint32(x + y + uint32(product))
 
 
 @scalar
@@ -105,11 +93,17 @@ def prime(state: dict[str, Array], constants: Mapping[str, Array], shared: Array
     _first_waits(shared, regime, generator, constants["setting"], state["wait"])
 
 
-def _check_numbers(numbers: Fields, size: int) -> None:
+def check_generators(numbers: Fields, size: int) -> None:
+    """Of a stored group whose neurons share generators."""
     constants, per_core = numbers["constants"], int(numbers["generator_size"])
     require_within("size of a generator", per_core, 1, 2**31)
     require_within("generator's state", numbers["shared"].size, *[4 * -(-size // per_core)] * 2)
     require_within("generator", constants["generator"], *[4 * (np.arange(size) // per_core)] * 2)
+
+
+def _check_numbers(numbers: Fields, size: int) -> None:
+    check_generators(numbers, size)
+    constants = numbers["constants"]
     regime = constants["regime"]
     require_within("regime", regime, 0, max(SLOW, FAST, FASTER))
     most = np.where(regime == FASTER, 2**19, 2**32 - 1)
@@ -126,11 +120,7 @@ POISSON = NeuronKernel(
 )
 
 
-@lru_cache(4096)
-def seed_words(seed: int) -> Array:
-    """The generator that sPyNNaker gives the first core of a population with this seed."""
-    words = np.random.RandomState(seed).randint(-(2**31), 2**31 - 1, 4, dtype=int64) + 2**31
-    return np.array([words[0], words[1] or 13031301, words[2], words[3] % 698769068 + 1], uint32)
+_seed_words = lru_cache(4096)(seed_words)
 
 
 def ticks_per_ms(dt: float) -> int:
@@ -256,7 +246,7 @@ def poisson_group(
         constants={"regime": regime, "setting": setting, "generator": generator}
         | dict(active_steps(cell, dt)),
         registers={"seeds": seeds, "rate": rate},
-        shared=np.concatenate([seed_words(int(seed)) for seed in seeds]),
+        shared=np.concatenate([_seed_words(int(seed)) for seed in seeds]),
         generator_size=per_core,
         tuning=RateRegisters(dt, nearest),
         findings=tuple(ledger),

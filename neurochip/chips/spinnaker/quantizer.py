@@ -25,22 +25,23 @@ from neurochip.chips.spinnaker.neurons import (
     quantized_group,
     registers_of,
     stepped_group,
+    with_core_generators,
 )
 from neurochip.chips.spinnaker.poisson import POISSON, RateRegisters, poisson_group
-from neurochip.chips.spinnaker.registers import SYNAPSES
 from neurochip.chips.spinnaker.shifts import SHIFTS, choose_shift, hinted_shift
 from neurochip.chips.spinnaker.units import Units
 from neurochip.compiler.circuit import Circuit, Group, Pathway, Scales
 from neurochip.compiler.generated import in_floats, settings
 from neurochip.compiler.input_bounds import InputBounds
-from neurochip.compiler.losses import unsupported
+from neurochip.compiler.losses import Unsupported, unsupported
 from neurochip.compiler.quantizer import VENDOR, Encoding, Quantizer, Setting, compensates
 from neurochip.compiler.synapse_kernel import Kernel, Plastic
 from neurochip.mapper.graph import Node
 from neurochip.model.cells import LIF, CurrAlpha
-from neurochip.model.equations import equations_of
+from neurochip.model.equations import Equations, equations_of
 from neurochip.model.parts import Population, Projection
 from neurochip.support.arrays import Array, Values
+from neurochip.support.errors import Refusal
 from neurochip.support.findings import Finding
 
 
@@ -52,7 +53,7 @@ class SpinnakerQuantizer(Quantizer):
     widths = generated.WIDTHS
 
     def population_settings(self, population: Population) -> Mapping[str, Setting]:
-        if equations_of(population.cell):
+        if _generated(population):
             return {**settings(population), **self.projection_settings}
         bits = units.MOST_BITS if isinstance(population.cell, LIF) else 0
         shifts = dict.fromkeys(_shift_names(population), Setting(SHIFTS[0] - bits, SHIFTS[-1]))
@@ -60,13 +61,13 @@ class SpinnakerQuantizer(Quantizer):
         return {**shifts, **own, **self.projection_settings}
 
     def stepped(self, population: Population, dt: float) -> Group:
-        if cell := equations_of(population.cell):
+        if cell := _generated(population):
             if cell.spikes:
                 raise generated.one_spike_only(population, self.target.name)
             return in_floats(population, dt)
         if not design_of(population.cell):
             raise unsupported(population, self.target.name)
-        return stepped_group(population, dt)
+        return with_core_generators(stepped_group(population, dt), self.target.limits["neurons"])
 
     def step_hazards(
         self, group: Group, circuits: Sequence[Circuit], scales: Mapping[str, int]
@@ -81,7 +82,7 @@ class SpinnakerQuantizer(Quantizer):
         return poisson_group(population, dt, seed, per_core, nearest)
 
     def choose(self, bounds: InputBounds, fixed: Scales, held: Mapping[str, int]) -> dict[str, int]:
-        if equations_of(bounds.population.cell):
+        if _generated(bounds.population):
             return generated.choose(bounds, fixed[bounds.population.label], held)
         own, names = dict(fixed[bounds.population.label]), _shift_names(bounds.population)
         vendor, kind = bool(own.get(VENDOR)), type(bounds.population.cell)
@@ -96,8 +97,8 @@ class SpinnakerQuantizer(Quantizer):
             own = overlap_gains(bounds) | own
         bits = Units.of(own).of_weights(kind)
         versions = [registers_of(version, bounds, own) for version in bounds.versions]
-        check_inputs(bounds, [versions[-1].worth[short] for short in SYNAPSES])
-        for receptor, (name, short) in enumerate(zip(names, SYNAPSES, strict=True)):
+        check_inputs(bounds, [*versions[-1].worth.values()])
+        for receptor, (name, short) in enumerate(zip(names, versions[0].worth, strict=True)):
             worth = reduce(np.minimum, (registers.worth[short] for registers in versions))
             if name in own:
                 continue
@@ -114,7 +115,7 @@ class SpinnakerQuantizer(Quantizer):
     def quantized(
         self, population: Population, bounds: InputBounds, scales: Mapping[str, int]
     ) -> Group:
-        if equations_of(population.cell):
+        if _generated(population):
             return generated.quantized(population, bounds, scales)
         bits = Units.of(scales).of_weights(type(population.cell))
         given = {name: scales[name] for name in _shift_names(population)}
@@ -125,6 +126,7 @@ class SpinnakerQuantizer(Quantizer):
                 raise population.invalid(cause, remedy)
         registers = registers_of(population, bounds, scales)
         group = quantized_group(population, bounds, registers, [x + bits for x in given.values()])
+        group = with_core_generators(group, self.target.limits["neurons"])
         return replace(group, findings=(*group.findings, *hazards(group, bounds, scales)))
 
     def encoding(self, pathway: Pathway, unit: Values, fixed: Mapping[str, int]) -> Encoding:
@@ -134,8 +136,13 @@ class SpinnakerQuantizer(Quantizer):
         return Encoding(step=1, levels=RING_SLOT_MOST, wraps=bool(fixed.get(VENDOR)))
 
     def check_learning_onto(self, projection: Projection, post: Population) -> None:
-        if equations_of(post.cell):
+        if _generated(post):
             raise generated.no_learning(projection, post, self.target.name)
+        if (design := design_of(post.cell)) and not design.splits:
+            cause = f"sPyNNaker's only binary for the cells of {post.label!r} has static synapses."
+            remedy = "Make the projection static, or use other cells or the target generic."
+            headline = f"{projection} does not fit {self.target.name}"
+            raise Unsupported(headline, cause, remedy, projection.origin)
 
     def stepped_dynamics(self, pathway: Pathway, dt: float) -> Plastic:
         return stepped_learning(pathway, dt, self.target.name)
@@ -153,10 +160,21 @@ class SpinnakerQuantizer(Quantizer):
         return POISSON, *RULES, *(design.rule for design in DESIGNS.values())
 
     def node(self, versions: list[Group], plain: Node) -> Node:
-        if equations_of(versions[0].population.cell):
+        if _generated(versions[0].population):
             return node_of(versions, plain)
         design = design_of(versions[0].population.cell)
+        if design and not design.splits:
+            if plain.synapse_cores:
+                headline = f"{plain} cannot have synapse cores"
+                cause = "sPyNNaker's only binary for its cells processes their synapses too."
+                raise Refusal(headline, cause, "Leave synapse_cores out.", plain.origin)
+            plain = replace(plain, synapse_cores=0, wished_synapse_cores=None)
         return replace(plain, extra_bytes=design.extra_bytes) if design else plain
+
+
+def _generated(population: Population) -> Equations | None:
+    """The equations of cells that have no released binary."""
+    return None if design_of(population.cell) else equations_of(population.cell)
 
 
 def _shift_names(population: Population) -> list[str]:

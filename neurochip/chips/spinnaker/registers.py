@@ -5,6 +5,7 @@ from dataclasses import fields
 import numpy as np
 
 from neurochip.chips.spinnaker.arithmetic import CONDUCTANCE_BITS
+from neurochip.chips.spinnaker.chances import FULL_CORE, LARGEST_FACTOR, UNSIGNED_ONE
 from neurochip.chips.spinnaker.fixed_point import (
     LARGEST,
     ONE,
@@ -16,14 +17,30 @@ from neurochip.chips.spinnaker.fixed_point import (
 )
 from neurochip.chips.spinnaker.units import PLAIN, Units
 from neurochip.compiler.losses import Ledger, refractory_steps
+from neurochip.model.cells import Cell
 from neurochip.model.parts import Population
 from neurochip.support.arrays import Array, Values
 
 SYNAPSES = {"exc": "tau_syn_E", "inh": "tau_syn_I"}
+_THREE_SYNAPSES = {"exc1": "tau_syn_E", "exc2": "tau_syn_E2", "inh": "tau_syn_I"}
 _OWN_SCALES = "Leave the scales to the compiler."
 _RESCALE = "Rescale the model's units."
 # A charge that is off by no more than the step's own rounding is left alone.
 _SLIGHT = 1e-4
+
+
+def synapses_of(cell: Cell) -> dict[str, str]:
+    """For each receptor, the kernels' name for it, and that of its time constant, if any."""
+    return _THREE_SYNAPSES if len(cell.receptors) == 3 else SYNAPSES
+
+
+def conducts(cell: Cell) -> bool:
+    return "e_rev_E" in cell.parameters
+
+
+def takes_charges(cell: Cell) -> bool:
+    """Whether its input is a charge that flows for one step."""
+    return "v_rest" in cell.parameters and "tau_syn_E" not in cell.parameters
 
 
 class Registers:
@@ -58,7 +75,11 @@ class Registers:
         self._longest = min(65535 * int(self.step) / ONE, LARGEST)
         self.loaded: dict[str, Array] = {}
         self.constants: dict[str, Values] = {}
-        self.worth: dict[str, Values] = dict.fromkeys(SYNAPSES, 1 / units.factor("nA"))
+        # State that the model does not give.
+        self.initial: dict[str, Values] = {}
+        self._size = population.size
+        self._synapses = synapses_of(population.cell)
+        self.worth: dict[str, Values] = dict.fromkeys(self._synapses, 1 / units.factor("nA"))
 
     def within(self, name: str, values: Values, least: Values, most: Values) -> Array:
         return self.ledger.clipped(name, values, least, most, _RESCALE)
@@ -105,8 +126,31 @@ class Registers:
 
     def leaky(self) -> None:
         self._copy("v_rest", "v_reset", "v_thresh")
-        leak, given = self._short_decay("tau_m"), self.given
-        tau_m, v_rest = self.loaded["tau_m"], self.loaded["v_rest"]
+        self.constants["leak"] = self._short_decay("tau_m")
+        self._resist(self.loaded["v_rest"])
+
+    def truncating(self) -> None:
+        self._copy("v_reset", "v_thresh")
+        self._load("tau_m", 1 / ONE)
+        self._resist(0)
+        message = "sPyNNaker writes parameters where the binary does not look for them"
+        if not self.vendor:
+            self._defect(f"{message}. The deployed script puts them right.", True, 1.0)
+            return
+        message += (
+            ". So {count} take the step for their threshold, and the first half of a core's "
+            "neurons take the thresholds for their first input."
+        )
+        self._defect(message, True, 1.0)
+        levels = np.broadcast_to(self.loaded["v_thresh"], self._size)
+        cores = np.split(levels, np.arange(FULL_CORE, self._size, FULL_CORE))
+        first = np.hstack([np.pad(core, (0, core.size)) for core in cores])
+        self.initial = {"first_exc": first[::2], "first_inh": first[1::2]}
+        self.loaded["v_thresh"] = self.constants["v_thresh"] = self.step
+
+    def _resist(self, v_rest: Values) -> None:
+        """The rest of a membrane that has a resistance, once tau_m is loaded."""
+        tau_m, given = self.loaded["tau_m"], self.given
         # The resistance stays, and with it the current at which the cell starts to fire.
         stretch = tau_m / np.maximum(fix(given["tau_m"]), 1) if self._nearest else 1.0
         cm = self._load("cm", np.ceil(tau_m / 65535) / ONE, times=stretch)
@@ -120,7 +164,6 @@ class Registers:
             "resistance": resistance % ONE,
             "least_current": least,
             "current_span": most - least,
-            "leak": leak,
             "dead": self._refractory(),
         }
 
@@ -150,6 +193,9 @@ class Registers:
         ratio = (kept / ONE - 1) / np.expm1(-self.dt / self.given["tau_ca2"])
         self.constants["i_alpha"] = self._load("i_alpha", times=ratio if self._nearest else 1.0)
 
+    def gating(self) -> None:
+        self._copy("scaling_factor")
+
     def conducting(self) -> None:
         self._copy("e_rev_E", "e_rev_I")
         factor = self.units.factor("mV") * 2.0**-CONDUCTANCE_BITS
@@ -159,7 +205,7 @@ class Registers:
         """Load a time constant. Returns the decay, and the gain before it wraps."""
         decay = exp_of_minus(divide(self.step, tau)) & 0xFFFFFFFF
         gain = divide(tau, self.step) * (0xFFFFFFFF - decay) >> 15
-        self.loaded[SYNAPSES[receptor]] = tau
+        self.loaded[self._synapses[receptor]] = tau
         derived = {"decay": decay, "high": gain >> 16 & 0xFFFF, "low": gain & 0xFFFF}
         self.constants |= {f"{name}_{receptor}": value for name, value in derived.items()}
         return decay, gain
@@ -169,7 +215,7 @@ class Registers:
 
         The shortest time constant that has the same decay does not wrap, or else the next such one.
         """
-        for receptor, name in SYNAPSES.items():
+        for receptor, name in self._synapses.items():
             tau = given = self._load(name, self._shortest, self._longest)
             if self._keeps_charge:
                 tau = self._for_nearest_decay(name, tau, 0)
@@ -207,6 +253,12 @@ class Registers:
         jump, steps = jump / self.units.factor("mV"), self.given["tau_m"] / self.dt
         exact = -np.expm1(-1 / steps) * steps / self.given["cm"]
         self.worth = dict.fromkeys(SYNAPSES, self._converted("A spike moves v by", jump, exact))
+
+    def one_step_currents(self) -> None:
+        resistance = self.constants["resistance_whole"] + self.constants["resistance"] / ONE
+        exact = self.given["tau_m"] / self.given["cm"]
+        worth = self._converted("A spike moves v by", resistance, exact)
+        self.worth = dict.fromkeys(SYNAPSES, worth)
 
     def alpha(self) -> None:
         """The core takes a weight for a charge, and keeps only the fraction of h / tau_syn^2."""
@@ -246,3 +298,109 @@ class Registers:
         message += " at worst, and is over 2% off for {count}."
         self._defect(message, error > 0.02, float(error.max()))
         return assumed
+
+    def soft_threshold(self) -> None:
+        """The firmware gives the hazard the wrong sign, unless the product that makes it wraps."""
+        self.constants["per_mv"] = per_mv = divide(ONE, self._load("du_th", 1 / ONE))
+        self.ledger.rounded("1 / du_th", np.abs(per_mv / ONE * self.given["du_th"] - 1), _RESCALE)
+        if self.vendor:
+            tau, step = self._load("tau_th", 1 / ONE), self.step
+            message = (
+                "The firmware's hazard has the wrong sign, so {count} fire for certain from "
+                "several du_th below v_thresh."
+            )
+        else:
+            tau_th = self.within("tau_th", self.given["tau_th"], self.dt / 4000, self.dt * ONE / 10)
+            wanted = self.dt / 10 / tau_th * ONE
+            tau, step = _wrapping_to(-np.rint(wanted).astype(np.int64))
+            error = np.abs(np.rint(wanted) / wanted - 1)
+            self.ledger.rounded("The hazard", error, "Use a longer step or a shorter tau_th.")
+            message = (
+                "The firmware's hazard has the wrong sign, so {count} get a tau_th and a step "
+                "whose product wraps to the right one."
+            )
+        self._defect(message, True, 1.0)
+        self.loaded |= {"tau_th": tau, "threshold_step": step}
+        self.constants["hazard"] = (divide(ONE, tau) * (step // 10) >> 15).astype(np.int32)
+        rate = 1000 / ONE / self.dt
+        message = f"However low v is, and even while refractory, a cell fires at {rate:.2g} Hz."
+        self.ledger.add("vendor-defect", message, size=rate)
+
+    def fixed_chance(self) -> None:
+        self.loaded["p_thresh"] = chance = self._unsigned("p_thresh", 1.0)
+        self.constants["chance"] = chance * 0xFFFFFFFF >> 16
+        self._note_pauses()
+
+    def exp_sampler(self) -> None:
+        """The firmware keeps only the fraction of 1 / tau."""
+        tau = self._on_for("tau")
+        if self.vendor:
+            message = "The firmware keeps only the fraction of 1 / tau, so {count} fire too seldom."
+            self._defect(message, tau <= UNSIGNED_ONE, 1.0)
+        else:
+            remedy = "Give a tau above 1 ms. Adding 1 mV to the bias makes up for twice the tau."
+            self.ledger.clipped("tau", tau / UNSIGNED_ONE, 1.0001, np.inf, remedy)
+        self.constants["factor"] = factor = 2**32 // np.maximum(tau, 1) % UNSIGNED_ONE
+        error = np.abs(factor / UNSIGNED_ONE * self.given["tau"] - 1) * (tau > UNSIGNED_ONE)
+        self.ledger.rounded("1 / tau", error, "Give a shorter tau.")
+        self._sampler()
+
+    def summing_sampler(self) -> None:
+        self._on_for("tau_refrac")
+        remedy = "Halve tau, and add 1 mV to v_reset and to the initial v."
+        factor = self._unsigned("tau", 2**15 - 1 if self.vendor else 1, remedy)
+        message = "With a tau above 1.04, the firmware lets {count} fire however low v is."
+        self._defect(message, factor > LARGEST_FACTOR, 1.0)
+        self.loaded["tau"] = self.constants["factor"] = factor
+        self._sampler()
+        self._copy("v_reset")
+
+    def sigmoid_sampler(self) -> None:
+        self._on_for("tau_refrac")
+        self._sampler()
+        self._copy("alpha")
+        self.constants["bias"] = -self.loaded["bias"]
+
+    def _sampler(self) -> None:
+        self._copy("bias")
+        self.constants["v_reset"] = 0
+        self._note_pauses()
+
+    def _unsigned(self, name: str, most: float, remedy: str = _RESCALE) -> Array:
+        wanted = self.ledger.clipped(name, self.given[name], 0, most, remedy) * UNSIGNED_ONE
+        held = np.rint(wanted).astype(np.int64)
+        self.ledger.rounded(name, np.abs(held - wanted) / np.where(wanted, wanted, 1), _RESCALE)
+        return held
+
+    def _on_for(self, name: str) -> Array:
+        """Load the time for which a sampler fires. The core's count wraps if that is 0."""
+        step = max(round(self.dt * UNSIGNED_ONE), 1)
+        wanted = self.within(name, self.given[name], 0, self._longest - self.dt)
+        steps = np.maximum(refractory_steps(wanted, self.dt), 1)
+        time = np.rint(wanted * UNSIGNED_ONE).astype(np.int64)
+        if not self.vendor:
+            time = np.clip(time, (steps - 1) * step + 1 + step // UNSIGNED_ONE, steps * step)
+        on_core = -(-((time << 16) // step) // UNSIGNED_ONE)
+        message = f"With a {name} of 0, {{count}} never stop firing once they start."
+        self._defect(message, on_core == 0, 1.0)
+        message = f"Rounding moves the {name} of {{count}} by a step."
+        self._defect(message, (on_core != steps) & (on_core > 0), self.dt)
+        self.loaded[name], self.constants["dead"] = time, on_core - 1
+        return time
+
+    def _note_pauses(self) -> None:
+        message = (
+            "On a board, each pause between runs changes their random numbers. "
+            "The emulator gives those of one unbroken run."
+        )
+        self.ledger.add("vendor-defect", message)
+
+
+def _wrapping_to(hazard: Array) -> tuple[Array, Array]:
+    """A tau_th and a step, for which the core's 1 / tau_th x step / 10 wraps to this value."""
+    # Each of these fits with a chance of about 4 %, and needs no step beyond 31 bits.
+    taus = np.arange(800, 1600)
+    rates, (wanted, which) = divide(ONE, taus), np.unique(hazard, return_inverse=True)
+    tenths = -(-((wanted[:, None] + 2**32) << 15) // rates)
+    best = np.argmin(rates * tenths >> 15, axis=1)
+    return taus[best][which], 10 * tenths[np.arange(best.size), best][which]

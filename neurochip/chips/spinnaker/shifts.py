@@ -8,10 +8,11 @@ import numpy as np
 from neurochip.chips.spinnaker.arithmetic import CONDUCTANCE_BITS, RING_SLOT_MOST
 from neurochip.chips.spinnaker.fixed_point import ONE
 from neurochip.chips.spinnaker.learning import truncation_bias
+from neurochip.chips.spinnaker.registers import conducts
 from neurochip.compiler.input_bounds import InputBounds
 from neurochip.compiler.losses import NOTABLE_LOSS, TOLERATED_LOSS
 from neurochip.compiler.quantizer import sampled_loss
-from neurochip.model.cells import CondExp
+from neurochip.model.cells import Cell
 from neurochip.model.parts import Population
 from neurochip.support.arrays import Array, Values
 
@@ -22,9 +23,9 @@ _AMPLE_LEVELS = 4096
 _SPARE = 3
 
 
-def weight_scale(cell: object) -> int:
+def weight_scale(cell: Cell) -> int:
     """The factor by which sPyNNaker multiplies the weights onto a cell."""
-    return 1 << CONDUCTANCE_BITS if isinstance(cell, CondExp) else 1
+    return 1 << CONDUCTANCE_BITS if conducts(cell) else 1
 
 
 def shift_above(weight: float) -> int:

@@ -64,16 +64,21 @@ class IF_curr_alpha(WithInitialValues, standardmodels.IF_curr_alpha):
         return 1 / (np.e * parameters["tau_syn_E" if receptor == "excitatory" else "tau_syn_I"])
 
 
-class IF_curr_delta(WithInitialValues, standardmodels.IF_curr_delta):
+class TakesCharges:
     """A weight is a charge that flows in over one step, where PyNN's is a jump in mV."""
 
-    magnitudes: ClassVar = standardmodels.IF_curr_exp.magnitudes
-    records_charges = True
-    weight_unit, takes_charges = "pC", True
+    magnitudes: ClassVar[Mapping[str, str]] = standardmodels.IF_curr_exp.magnitudes
+    records_charges: ClassVar[bool] = True
+    takes_charges: ClassVar[bool] = True
+    weight_unit: ClassVar[str] = "pC"
 
     def weight_factor(self, parameters: Mapping[str, Array], receptor: str, dt: float) -> Values:
         steps = parameters["tau_m"] / dt
         return -np.expm1(-1 / steps) * steps / parameters["cm"]
+
+
+class IF_curr_delta(TakesCharges, WithInitialValues, standardmodels.IF_curr_delta):
+    pass
 
 
 class Izhikevich(WithInitialValues, standardmodels.Izhikevich):
