@@ -9,7 +9,7 @@ from typing import Any
 from numpy import int64
 
 from neurochip.compiler.neuron_kernel import scalar
-from neurochip.engines.cpu.imperfect.delivery import handle, log_fault, tally
+from neurochip.engines.cpu.imperfect.delivery import handle, tally
 from neurochip.engines.cpu.imperfect.records import (
     OVERFLOWED,
     OVERRUNS,
@@ -106,7 +106,6 @@ def enqueue(machine: Machine, key: int, entry: int, count: int, sent: int, now: 
     if kept < count:
         tally(machine, core, OVERFLOWED, 1)
     if kept <= 0:
-        log_fault(machine, key, receiver.core, sent, -1)
         return
     price = core.packet_price
     if receiver.row >= 0 and not core.stages:

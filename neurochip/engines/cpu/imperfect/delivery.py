@@ -26,14 +26,6 @@ def tally(machine: Machine, core: Any, kind: int, count: int) -> None:
 
 
 @scalar
-def log_fault(machine: Machine, key: int, core: int, step: int, handled: int) -> None:
-    if machine.used[1] < machine.log.size:
-        fault = machine.log[machine.used[1]]
-        fault.key, fault.core, fault.step, fault.handled = key, core, step, handled
-        machine.used[1] += 1
-
-
-@scalar
 def slot_of(ring: Array, width: int, step: int) -> int:
     """Where a step's part of a ring starts. The ring's steps are a power of two."""
     return (step & (ring.size // width - 1)) * width
@@ -45,18 +37,15 @@ def _add(sums: Array, at: Any, amount: int) -> None:
 
 
 @scalar
-def _arrival(step: int, delay: Any, lateness: int, slots: int) -> int:
-    """The next step that reads the slot in which a core, in `step`, puts the input."""
-    return step + 1 + ((delay - lateness - 1) & (slots - 1))
-
-
-@scalar
 def handle(machine: Machine, key: int, receiver: Any, count: int, sent: int, step: int) -> None:
     """Let a core take, in `step`, a packet that stands for `count` spikes."""
     core, lateness = machine.cores[receiver.core], (step - sent) & (COLOURS - 1)
     if step != sent:
         tally(machine, core, LATE, 1)
-        log_fault(machine, key, receiver.core, sent, step)
+    if machine.used[1] < machine.log.size:
+        line = machine.log[machine.used[1]]
+        line.key, line.core, line.count, line.sent, line.step = key, receiver.core, count, sent, step
+        machine.used[1] += 1
     if receiver.row < 0:
         return
     if core.stages:
@@ -72,13 +61,16 @@ def handle(machine: Machine, key: int, receiver: Any, count: int, sent: int, ste
         synapse = machine.synapses[at]
         delay = int64(synapse.delay)
         if delay <= lateness and delay != core.slots:
-            tally(machine, core, MISSED, 1)
+            tally(machine, core, MISSED, count)
         else:
-            slot = _arrival(step, delay, lateness, core.slots) & mask
+            # The next step that reads the place in the core's own ring.
+            slot = (step + 1 + ((delay - lateness - 1) & (core.slots - 1))) & mask
             _add(ring, slot * width + synapse.target, synapse.weight * count)
-    if machine.rows[row].plastic and machine.used[0] < machine.heard.size:
+    own = machine.keys[key].core == core.served
+    if (own or machine.rows[row].plastic) and machine.used[0] < machine.heard.size:
         heard = machine.heard[machine.used[0]]
         heard.neuron, heard.core, heard.count, heard.lateness = key, receiver.core, count, lateness
+        heard.own = own
         machine.used[0] += 1
 
 
@@ -104,7 +96,7 @@ def _row_in(machine: Machine, plastic: Any, heard: Any) -> int:
 @scalar
 def _learn_alone(machine: Machine, plastic: Any, heard: Any, row: int, step: int) -> None:
     """Update a row as of the step that its key tells, and deliver what is still in time."""
-    job, core = array_at(plastic.late_job, 1, LINK)[0], machine.cores[heard.core]
+    job = array_at(plastic.late_job, 1, LINK)[0]
     machine.listing[0].neuron, machine.listing[0].count = row, heard.count
     sent = step - heard.lateness
     call(job.function, plastic.late_job, sent, 1)
@@ -118,10 +110,9 @@ def _learn_alone(machine: Machine, plastic: Any, heard: Any, row: int, step: int
                 continue
             filled[(sent + delay) & (job.slots - 1)] = 0
             sums = ring[slot_of(ring, job.post_size, sent + delay) :]
-        arrival = _arrival(step, delay, heard.lateness, core.slots)
-        due = slot_of(machine.ring, machine.inputs.size, arrival) + first
+        due = slot_of(machine.ring, machine.inputs.size, sent + delay) + first
         for post in range(job.post_size):
-            if delay + plastic.lenient > heard.lateness:
+            if delay > heard.lateness:
                 _add(machine.ring, due + post, sums[post])
             sums[post] = 0
 
@@ -130,10 +121,14 @@ def _learn_alone(machine: Machine, plastic: Any, heard: Any, row: int, step: int
 def learn(machine: Machine, plastic: Any, spikes: Array, step: int) -> None:
     """Give a projection's rule the spikes of its targets, and the packets that they heard."""
     listing, heard, used = machine.listing, machine.heard[: machine.used[0]], 0
-    for spike in spikes:
+    for spike in spikes[: 0 if plastic.apart else spikes.size]:
         listing[used].neuron, listing[used].count = spike.neuron, spike.count
         used += 1
-    in_time = True
+    for packet in heard:
+        if packet.own and machine.cores[packet.core].population == plastic.population:
+            listing[used].neuron, listing[used].count = packet.neuron, packet.count
+            used += 1
+    fired, in_time = used, True
     for packet in heard:
         row = _row_in(machine, plastic, packet)
         if row >= 0:
@@ -143,7 +138,7 @@ def learn(machine: Machine, plastic: Any, spikes: Array, step: int) -> None:
             if packet.lateness and not plastic.modulates:
                 in_time = False
     function = array_at(plastic.job, 1, LINK)[0].function
-    call(function, plastic.job, step, used if in_time else spikes.size)
+    call(function, plastic.job, step, used if in_time else fired)
     for packet in heard[: 0 if in_time else heard.size]:
         row = _row_in(machine, plastic, packet)
         if row >= 0:

@@ -12,7 +12,6 @@ from neurochip.engines.cpu.imperfect import clocks, records
 from neurochip.engines.cpu.imperfect.delivery import (
     handle,
     learn,
-    log_fault,
     pass_on,
     slot_of,
     tally,
@@ -51,7 +50,7 @@ def _machine_at(address: int) -> Machine:
         array_at(at.heard, at.heard_size, records.HEARD),
         array_at(at.listing, at.listing_size, SPIKE),
         array_at(at.senders, at.senders_size, np.int64),
-        array_at(at.log, at.log_size, records.FAULT),
+        array_at(at.log, at.log_size, records.HANDLED),
         array_at(at.used, at.used_size, np.int64),
     )
 
@@ -103,7 +102,6 @@ def _send(machine: Machine, key: int, count: int, sent: int, step: int, now: int
         tally(machine, core, PACKETS, 1)
         if int64(mixed(drawn + uint64(_GOLDEN) * uint64(entry)) >> uint64(11)) < setup.threshold:
             tally(machine, core, DROPPED, 1)
-            log_fault(machine, key, receiver.core, sent, -1)
         elif setup.period:
             clocks.work_off(machine, receiver.core, now, step)
             clocks.enqueue(machine, key, entry, count * receiver.copies, sent, now)

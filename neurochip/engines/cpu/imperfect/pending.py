@@ -70,11 +70,11 @@ class PendingPackets(PendingInput):
             require_within("number of spikes", packets["count"], 1, np.inf)
 
     def machine(self, tallies: Array, plastic: Array, log: int = 0) -> Machine:
-        """`log` is the room for faults."""
+        """`log` is how many handled packets there is room to log."""
         tables, timed = self.tables, bool(self.setup["period"][0])
         # A core may catch up on all of its steps, and its queue, at once.
-        heard = np.count_nonzero(tables.rows["plastic"]) * (COLOURS if timed else 1)
-        heard += self.state["queue"].size * bool(heard)
+        heard = int(np.count_nonzero(tables.rows["plastic"])) + self.layout.neurons
+        heard = (heard * (COLOURS if timed else 1) + self.state["queue"].size) * bool(plastic.size)
         return Machine(
             setup=self.setup,
             **{x: getattr(tables, x) for x in Machine._fields if hasattr(tables, x)},
@@ -83,9 +83,9 @@ class PendingPackets(PendingInput):
             inputs=self.inputs,
             plastic=plastic,
             heard=np.empty(heard, records.HEARD),
-            listing=np.empty(tables.keys.size + heard + 1, SPIKE),
+            listing=np.empty(tables.keys.size + 2 * heard + 1, SPIKE),
             senders=np.zeros(tables.cores.size, np.int64),
-            log=np.zeros(log, records.FAULT),
+            log=np.zeros(log, records.HANDLED),
             used=np.zeros(2, np.int64),
         )
 

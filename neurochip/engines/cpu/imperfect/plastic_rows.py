@@ -41,14 +41,13 @@ class PlasticRows(PlasticSynapses):
         old.pres = traces.reshape(len(old.pres), -1)
         super().carry_over(old, exactly)
 
-    def entry(self, jobs: Array, layout: Layout) -> tuple[int, ...]:
+    def entry(self, jobs: Array, layout: Layout, cores: Array) -> tuple[int, ...]:
         """Its record of `PLASTIC`."""
         pathway, pre = self.pathway, self.pre_span
         population = list(layout.first).index(pathway.projection.post)
-        # The firmware with dopamine still takes a packet that is as late as its delay is long.
-        lenient = pathway.projection.post in layout.modulated
+        apart = (cores["served"][cores["population"] == population] >= 0).any()
         ends = pre.start, pre.stop - pre.start, population, self.cores, pathway.receptor
-        return jobs.ctypes.data, jobs[1:].ctypes.data, *ends, pathway.modulates, lenient
+        return jobs.ctypes.data, jobs[1:].ctypes.data, *ends, pathway.modulates, apart
 
     def jobs(self, layout: Layout, inputs: Array, scratch: Array) -> tuple[Array, list[Array]]:
         """The job for packets that are in time and that for a late one, or none on this rank.

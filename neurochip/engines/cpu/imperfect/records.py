@@ -27,10 +27,11 @@ def _record(names: str, *more: tuple[str, object]) -> np.dtype:
 # random bits are below `threshold`.
 SETUP = _record("neurons ring_mask period threshold key")
 # `population` is a position in the circuit, and `part` the core's among those of its population.
+# A synapse core has no `size`, and the position of the core that it has `served`. Others have -1.
 # A delay core has `stages` of `slots` steps, for its `size` neurons from `first` on in `members`.
 # The core's parts of `outbox` and `queue` are rings. The prices are in nanoseconds.
 CORE = _record(
-    "population part slots stages first size outbox outbox_size queue queue_size "
+    "population part served slots stages first size outbox outbox_size queue queue_size "
     "step_price spike_price packet_price row_price synapse_price plastic_price"
 )
 # The core that sends a key, its neuron's place there, and the work of a step up to that neuron.
@@ -52,10 +53,11 @@ CLOCK = _record(
 )
 # In an outbox, `time` is the core's work up to the spike. In a queue it is when it is handled.
 PACKET = _record("time key step count receiver")
-# A packet that a core has handled and that has plastic synapses there.
-HEARD = np.dtype([(name, np.int32) for name in ("neuron", "core", "count", "lateness")], align=True)
-# A projection whose synapses change, with the addresses of its two `LINK` jobs.
-PLASTIC = _record("job late_job pre_first pre_size population parts receptor modulates lenient")
+# A handled packet that has plastic synapses there, or that is from a synapse core's `own` neuron.
+HEARD = _record("neuron core count lateness own")
+# A projection whose synapses change, with the addresses of its two `LINK` jobs. If it is `apart`
+# from its neurons, on synapse cores, it hears of their spikes by packets.
+PLASTIC = _record("job late_job pre_first pre_size population parts receptor modulates apart")
 
 
 class Machine(NamedTuple):
@@ -84,11 +86,10 @@ class Machine(NamedTuple):
     heard: Array
     listing: Array
     senders: Array
-    log: Array  # of the packets that were late or lost, as far as there is room
+    log: Array  # of the packets that cores have handled, as far as there is room
     used: Array  # the lengths of `heard` and `log`
 
 
 # The address and the size of each.
 ADDRESSES = _record(" ".join(f"{name} {name}_size" for name in Machine._fields))
-# A lost packet has a `handled` of -1.
-FAULT = _record("key core step handled")
+HANDLED = _record("key core count sent step")

@@ -29,22 +29,22 @@ _NANOSECONDS_IN_A_MS = 1e6
 class PacketLoop(StepLoop):
     """Its one link is the machine, which calls the rules of plastic synapses itself."""
 
-    # How many late and lost packets `machine.log` has room for.
-    logged_faults = 0
+    # How many packets `machine.log` has room for. With it the firmware can be given the same ones.
+    logged_packets = 0
 
     def _link_jobs(self, counters: RunCounters) -> tuple[Array, list[list[Array]]]:
         pending, layout = self._pending, self._pending.layout
         assert isinstance(pending, PendingPackets)
         links = [link for link in self._links.values() if isinstance(link, PlasticRows)]
         plastic = np.zeros(len(links), records.PLASTIC)
-        machine = pending.machine(counters.faults, plastic, self.logged_faults)
+        machine = pending.machine(counters.faults, plastic, self.logged_packets)
         scratch = np.empty((3, machine.listing.size), SPIKE)
         self._kept: list[Any] = [scratch]
         for at, link in enumerate(links):
             jobs, kept = link.jobs(layout, pending.inputs, scratch)
             self._kept += [jobs, kept]
             if jobs.size:
-                plastic[at] = link.entry(jobs, layout)
+                plastic[at] = link.entry(jobs, layout, pending.tables.cores)
         self.machine = machine._replace(plastic=plastic[plastic["job"] != 0], listing=scratch[0])
         fired = np.empty((layout.shards, 1, layout.neurons), SPIKE)
         job, addresses = job_of(self.machine, fired[layout.own.start])

@@ -8,15 +8,15 @@ import numpy as np
 from neurochip.compiler.circuit import Circuit, Pathway
 from neurochip.compiler.program import Program
 from neurochip.engines.cpu.bands import Carriage
-from neurochip.engines.cpu.imperfect.records import CORE, KEY, RECEIVER, ROW, SYNAPSE
+from neurochip.engines.cpu.imperfect.records import CORE, KEY, RECEIVER, ROW, SYNAPSE, WAITING_STEPS
 from neurochip.engines.cpu.kernels.sorting import take_places
 from neurochip.engines.cpu.layout import Layout
 from neurochip.mapper.mapping import Core, MulticastReach
 from neurochip.model.connectivity import Synapses
 from neurochip.support.arrays import Array
-from neurochip.support.errors import Refusal
 
 _NANOSECONDS = 1e9
+_PRICES = "step", "spike", "packet", "row", "synapse", "plastic"
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,9 @@ def _cores(program: Program, circuit: Circuit, layout: Layout) -> tuple[Array, A
         elif plan.role == "delay":
             core["stages"], core["first"], held = plan.stages, held, held + plan.neurons.size
             members.append(plan.neurons + layout.first[label])
-    cores["part"] = cores["part"][_served(planned)]
+    served = _served(planned)
+    cores["part"] = cores["part"][served]
+    cores["served"] = np.where(served == np.arange(served.size), -1, served)
     return cores, np.concatenate(members)
 
 
@@ -96,7 +98,17 @@ def _served(cores: tuple[Core, ...]) -> Array:
 
 
 def _price(cores: Array, program: Program) -> None:
-    raise Refusal("a slow-down cannot be emulated yet", "", "Give only a share to drop.")
+    """Fill in what each core's work takes, and how much of it can wait."""
+    mapping = program.mapping
+    assert mapping.fabric.prices and mapping.fabric.longest_queues
+    prices, running = mapping.fabric.prices(mapping, program.graph), cores["population"] >= 0
+    for name, seconds in zip(_PRICES, prices, strict=True):
+        cores[f"{name}_price"] = np.rint(seconds * running * _NANOSECONDS)
+    cores["outbox_size"] = cores["size"] * np.maximum(cores["stages"], 1) * (WAITING_STEPS + 1)
+    # One place of a queue stays empty.
+    cores["queue_size"] = mapping.fabric.longest_queues(mapping) - 1
+    for ring in ("outbox", "queue"):
+        cores[ring] = np.cumsum(cores[f"{ring}_size"]) - cores[f"{ring}_size"]
 
 
 def _keys(carriage: Carriage, cores: Array, layout: Layout) -> tuple[Array, Array]:
