@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 from neurochip.compiler.synapse_kernel import SUMMED_MOST
 from neurochip.engines.cpu.kernels.cache import kernel
-from neurochip.engines.cpu.kernels.intrinsics import address_of, bounded_sum
+from neurochip.engines.cpu.kernels.intrinsics import address_of, bounded_sum, spread
 from neurochip.engines.cpu.kernels.records import SUBTRACTS
 from neurochip.support.arrays import Array
 
@@ -31,12 +31,6 @@ def _fold_square(_: Any, source: Any, target: Any, strides: Any, rounding: Any) 
         def shuffled(first: Any, second: Any, lanes: Any) -> Any:
             return builder.shuffle_vector(first, second, row(list(lanes)))
 
-        def spread(k: int) -> Any:
-            value = builder.trunc(builder.extract_value(arguments[3], k), word)
-            return shuffled(
-                builder.insert_element(row(None), value, word(0)), row(None), [0] * SQUARE
-            )
-
         def bounded(sums: Any) -> Any:
             return builder.select(builder.icmp_signed("<", sums, most), sums, most)
 
@@ -48,8 +42,11 @@ def _fold_square(_: Any, source: Any, target: Any, strides: Any, rounding: Any) 
                 lanes = [SQUARE + x - bit if x & bit else x for x in range(SQUARE)]
                 pair = rows[k], rows[k + bit]
                 rows[k], rows[k + bit] = (shuffled(*pair, (x + n for x in lanes)) for n in (0, bit))
+        offset, shift = (
+            spread(builder, builder.extract_value(arguments[3], k), row) for k in (0, 1)
+        )
         for k, sums in enumerate(rows):
-            floored = builder.ashr(builder.add(bounded(sums), spread(0)), spread(1))
+            floored = builder.ashr(builder.add(bounded(sums), offset), shift)
             total = bounded_sum(builder, builder.load(place(1, k), align=4), floored, most)
             builder.store(total, place(1, k), align=4)
         return context.get_dummy_value()

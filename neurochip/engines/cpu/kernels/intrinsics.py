@@ -145,3 +145,10 @@ def bounded_sum(builder: Any, sums: Any, more: Any, most: Any) -> Any:
     zero = more.type(None)
     room = builder.sub(most, builder.select(builder.icmp_signed(">", more, zero), more, zero))
     return builder.add(builder.select(builder.icmp_signed("<", sums, room), sums, room), more)
+
+
+def spread(builder: Any, value: Any, vector: Any) -> Any:
+    """Emit a vector of 32-bit lanes that all hold the low bits of a value."""
+    word = builder.trunc(value, vector.element)
+    first = builder.insert_element(vector(None), word, vector.element(0))
+    return builder.shuffle_vector(first, first, vector(None))

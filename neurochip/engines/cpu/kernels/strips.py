@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 from numpy import int64, uint64
 
 from neurochip.compiler.neuron_kernel import scalar
-from neurochip.engines.cpu.kernels.intrinsics import address_of, array_at, bounded_sum
+from neurochip.engines.cpu.kernels.intrinsics import address_of, array_at, bounded_sum, spread
 from neurochip.support.arrays import Array
 
 STRIP, HEAD_WORDS = 16, 2
@@ -65,17 +65,13 @@ def _add_products(_: Any, sums: Any, twins: Any, weights: Any, count: Any, most:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         wide, narrow = (ir.VectorType(ir.IntType(bits), STRIP) for bits in (32, 16))
 
-        def spread(value: Any) -> Any:
-            word = builder.trunc(value, wide.element)
-            first = builder.insert_element(wide(None), word, wide.element(0))
-            return builder.shuffle_vector(first, first, wide(None))
-
+        count, most = (spread(builder, value, wide) for value in arguments[3:])
         signed = builder.load(builder.inttoptr(arguments[2], narrow.as_pointer()), align=4)
-        products = builder.mul(builder.sext(signed, wide), spread(arguments[3]))
+        products = builder.mul(builder.sext(signed, wide), count)
         up = builder.select(builder.icmp_signed(">", signed, narrow(None)), products, wide(None))
         for address, more in zip(arguments, (up, builder.sub(up, products)), strict=False):
             to = builder.inttoptr(address, wide.as_pointer())
-            total = bounded_sum(builder, builder.load(to, align=4), more, spread(arguments[4]))
+            total = bounded_sum(builder, builder.load(to, align=4), more, most)
             builder.store(total, to, align=4)
         return context.get_dummy_value()
 
