@@ -9,6 +9,7 @@ import numpy as np
 from neurochip.comparison.wider_ranges import with_more_room
 from neurochip.compiler.circuit import Group, Quantized, Stepped
 from neurochip.compiler.discretizer import discretize
+from neurochip.compiler.generated import equations_run_by
 from neurochip.compiler.quantizer import COMPENSATE
 from neurochip.compiler.registry import chip_of
 from neurochip.compiler.targets import load_target
@@ -18,7 +19,6 @@ from neurochip.ladder.ladder_run import LadderRun
 from neurochip.ladder.registers import registers_of, traces_of
 from neurochip.ladder.rungs import FurtherRun, Rung
 from neurochip.ladder.variation import is_small
-from neurochip.model.equations import equations_of
 from neurochip.model.target import Target
 from neurochip.support.defaults import REFERENCE_TARGET
 from neurochip.support.errors import NeurochipError
@@ -134,7 +134,7 @@ def _shaken(stepped: Stepped, number: int) -> Stepped:
 
     @cache
     def group(old: Group) -> Group:
-        if not equations_of(old.population.cell):
+        if not equations_run_by(old):
             return old
         constants = {
             # A whole number counts something.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from neurochip.compiler.circuit import Circuit, Group, Pathway, Ranges, Stepped
-from neurochip.compiler.generated import TIME, open_ranges
+from neurochip.compiler.generated import TIME, equations_run_by, open_ranges
 from neurochip.dynamics import expressions as tree
 from neurochip.dynamics.cells import INJECTED
 from neurochip.dynamics.ranges import Range, rounded_outward, spanning, still_covers
@@ -18,7 +18,7 @@ from neurochip.engines.cpu.cells import tracked_ranges
 from neurochip.engines.cpu.equation_synapses import EquationSynapses
 from neurochip.engines.cpu.interrupts import Uninterrupted
 from neurochip.engines.cpu.simulation import Simulation
-from neurochip.model.equations import Equations, equations_of
+from neurochip.model.equations import Equations
 from neurochip.model.network import Epoch
 from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.support.arrays import Array
@@ -62,7 +62,7 @@ def covering_start(ranges: Ranges, circuit: Circuit) -> Ranges:
 
 def has_open_ranges(circuit: Circuit) -> bool:
     for group in circuit.groups.values():
-        cell = equations_of(group.population.cell)
+        cell = equations_run_by(group)
         if cell and open_ranges(cell, cell.definition.system, cell.definition.step.trees()):
             return True
     for projection in (pathway.projection for pathway in circuit.pathways.values()):
@@ -123,7 +123,7 @@ class RangeFinder:
         simulation = self.simulation
         self._steps = max(self._steps, simulation.step)
         for label, cells in simulation.cells.items():
-            if model := equations_of(cells.group.population.cell):
+            if model := equations_run_by(cells.group):
                 names = [*model.definition.system.variables, *{INJECTED} & cells.rule.state.keys()]
                 now = {name: spanning(cells.read(name)) for name in names}
                 self._add(label, model, now)
@@ -232,9 +232,9 @@ def _contents(epoch: Epoch) -> tuple[Any, ...]:
 def _variables(circuit: Circuit) -> dict[str, set[str]]:
     """Those of each part that has equations."""
     network, found = circuit.epoch.network, {}
-    for part in network.populations:
-        if cell := equations_of(part.cell):
-            found[part.label] = {TIME, *cell.definition.system.variables}
+    for label, group in circuit.groups.items():
+        if cell := equations_run_by(group):
+            found[label] = {TIME, *cell.definition.system.variables}
     for label, pathway in circuit.pathways.items():
         if pathway.has_equations:
             found[label] = {TIME, *network.definition_of(pathway.projection).system.variables}

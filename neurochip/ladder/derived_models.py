@@ -9,13 +9,14 @@ import numpy as np
 from neurochip.compiler.added_step import EARLY_SPIKES, add_step, leaves_at_step_end, with_pathways
 from neurochip.compiler.circuit import Group, Pathway, Quantized, Stepped
 from neurochip.compiler.discretizer import discretize
+from neurochip.compiler.generated import equations_run_by
 from neurochip.compiler.registry import quantizer_of
 from neurochip.compiler.stand_ins import StandIn
 from neurochip.dynamics.ranges import Range
 from neurochip.model.adjustments import UNADJUSTED
 from neurochip.model.connectivity import Transformed
 from neurochip.model.connectors.seeded import Connector
-from neurochip.model.equations import Equations, equations_of
+from neurochip.model.equations import Equations
 from neurochip.model.network import Network
 from neurochip.model.parts import Projection
 from neurochip.model.synapse_equations import SynapseEquations
@@ -45,7 +46,7 @@ def perturb(stepped: Stepped, seed: int, weights: bool = True) -> Stepped:
     # Cached, so that a part which two epochs share is still one object afterwards.
     @cache
     def group(old: Group) -> Group:
-        if cell := equations_of(old.population.cell):
+        if cell := equations_run_by(old):
             ranges = stepped.ranges.get(old.population.label, {})
             return replace(old, initial={**old.initial, **_nudged(old, cell, ranges, rng)})
         if "v" not in old.initial:

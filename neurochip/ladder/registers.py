@@ -9,12 +9,13 @@ import numpy as np
 
 from neurochip.analysis.spikes import spread
 from neurochip.compiler.circuit import Quantized, Stepped
+from neurochip.compiler.generated import equations_run_by
 from neurochip.dynamics.ranges import Format, Range
 from neurochip.dynamics.system import System
 from neurochip.engines import running
 from neurochip.engines.rerecording import change_recording
 from neurochip.ladder.running import steps_in
-from neurochip.model.equations import Equations, equations_of
+from neurochip.model.equations import Equations
 from neurochip.model.recording import Overflow, Trace
 from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.pages.content import Cells, Span, TextTable
@@ -53,7 +54,7 @@ class Register:
 def registers_of(quantized: Quantized) -> list[Register]:
     circuit, ranges, found = quantized.circuits[-1], quantized.floats.ranges, list[Register]()
     for label, group in circuit.groups.items():
-        if cell := equations_of(group.population.cell):
+        if cell := equations_run_by(group):
             system = cell.definition.system
             found += _registers(label, cell, system, group.formats, ranges.get(label, {}))
     for label, pathway in circuit.pathways.items():
