@@ -15,14 +15,14 @@ from neurochip.engines.cpu.imperfect.records import (
     OVERRUNS,
     SKIPPED,
     WAITING_STEPS,
-    Machine,
+    MachineArrays,
 )
 
 _MARKS = WAITING_STEPS + 1
 
 
 @scalar
-def begin_step(machine: Machine, at: int) -> None:
+def begin_step(machine: MachineArrays, at: int) -> None:
     """Give a core a step's work, unless too many steps are waiting."""
     core, clock = machine.cores[at], machine.clocks[at]
     behind = max(clock.end - clock.free, 0)
@@ -40,7 +40,7 @@ def begin_step(machine: Machine, at: int) -> None:
 
 
 @scalar
-def post(machine: Machine, key: int, count: int, step: int) -> None:
+def post(machine: MachineArrays, key: int, count: int, step: int) -> None:
     """Put a spike of this step in its core's outbox, in the order of the core's neurons."""
     sender = machine.keys[key]
     core, clock = machine.cores[sender.core], machine.clocks[sender.core]
@@ -57,13 +57,13 @@ def post(machine: Machine, key: int, count: int, step: int) -> None:
 
 
 @scalar
-def _first_out(machine: Machine, at: int) -> Any:
+def _first_out(machine: MachineArrays, at: int) -> Any:
     core = machine.cores[at]
     return machine.outbox[core.outbox + machine.clocks[at].sent_head % core.outbox_size]
 
 
 @scalar
-def next_sender(machine: Machine, senders: int, until: int) -> tuple[int, int]:
+def next_sender(machine: MachineArrays, senders: int, until: int) -> tuple[int, int]:
     """Of so many listed cores, the one that sends next before `until`, or -1. Also the time."""
     first, time = -1, until
     for at in machine.senders[:senders]:
@@ -76,7 +76,7 @@ def next_sender(machine: Machine, senders: int, until: int) -> tuple[int, int]:
 
 
 @scalar
-def take_sent(machine: Machine, at: int) -> Any:
+def take_sent(machine: MachineArrays, at: int) -> Any:
     packet, clock = _first_out(machine, at), machine.clocks[at]
     clock.sent_head += 1
     clock.end += machine.cores[at].spike_price
@@ -84,7 +84,7 @@ def take_sent(machine: Machine, at: int) -> Any:
 
 
 @scalar
-def work_off(machine: Machine, at: int, until: int, step: int) -> None:
+def work_off(machine: MachineArrays, at: int, until: int, step: int) -> None:
     """Handle the packets that a core has finished by a time in this step."""
     core, clock = machine.cores[at], machine.clocks[at]
     while clock.head < clock.tail:
@@ -98,7 +98,7 @@ def work_off(machine: Machine, at: int, until: int, step: int) -> None:
 
 
 @scalar
-def enqueue(machine: Machine, key: int, entry: int, count: int, sent: int, now: int) -> None:
+def enqueue(machine: MachineArrays, key: int, entry: int, count: int, sent: int, now: int) -> None:
     """Each spike of a packet takes a place in the queue, if there is one."""
     receiver = machine.receivers[entry]
     core, clock = machine.cores[receiver.core], machine.clocks[receiver.core]
@@ -125,7 +125,7 @@ def enqueue(machine: Machine, key: int, entry: int, count: int, sent: int, now: 
 
 
 @scalar
-def end_step(machine: Machine, at: int, period: int, step: int) -> None:
+def end_step(machine: MachineArrays, at: int, period: int, step: int) -> None:
     """What is left to do counts from the start of the next step."""
     core, clock = machine.cores[at], machine.clocks[at]
     work_off(machine, at, period, step)

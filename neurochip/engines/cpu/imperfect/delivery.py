@@ -11,7 +11,7 @@ from numpy import int64, uint64
 
 from neurochip.compiler.neuron_kernel import scalar
 from neurochip.compiler.synapse_kernel import SUMMED_MOST
-from neurochip.engines.cpu.imperfect.records import COLOURS, LATE, MISSED, TALLIES, Machine
+from neurochip.engines.cpu.imperfect.records import COLOURS, LATE, MISSED, TALLIES, MachineArrays
 from neurochip.engines.cpu.kernels.intrinsics import array_at, call
 from neurochip.engines.cpu.kernels.records import LINK
 from neurochip.support.arrays import Array
@@ -21,7 +21,7 @@ _MOST_HELD = 255
 
 
 @scalar
-def tally(machine: Machine, core: Any, kind: int, count: int) -> None:
+def tally(machine: MachineArrays, core: Any, kind: int, count: int) -> None:
     machine.tallies[core.population * _TALLIES + kind] += count
 
 
@@ -37,14 +37,22 @@ def _add(sums: Array, at: Any, amount: int) -> None:
 
 
 @scalar
-def handle(machine: Machine, key: int, receiver: Any, count: int, sent: int, step: int) -> None:
+def handle(
+    machine: MachineArrays, key: int, receiver: Any, count: int, sent: int, step: int
+) -> None:
     """Let a core take, in `step`, a packet that stands for `count` spikes."""
     core, lateness = machine.cores[receiver.core], (step - sent) & (COLOURS - 1)
     if step != sent:
         tally(machine, core, LATE, 1)
     if machine.used[1] < machine.log.size:
         line = machine.log[machine.used[1]]
-        line.key, line.core, line.count, line.sent, line.step = key, receiver.core, count, sent, step
+        line.key, line.core, line.count, line.sent, line.step = (
+            key,
+            receiver.core,
+            count,
+            sent,
+            step,
+        )
         machine.used[1] += 1
     if receiver.row < 0:
         return
@@ -75,7 +83,7 @@ def handle(machine: Machine, key: int, receiver: Any, count: int, sent: int, ste
 
 
 @scalar
-def pass_on(machine: Machine, step: int) -> None:
+def pass_on(machine: MachineArrays, step: int) -> None:
     """Give the neurons their input for the step after this one."""
     inputs = machine.inputs
     due = machine.ring[(step + 1 & machine.setup[0].ring_mask) * inputs.size :]
@@ -85,7 +93,7 @@ def pass_on(machine: Machine, step: int) -> None:
 
 
 @scalar
-def _row_in(machine: Machine, plastic: Any, heard: Any) -> int:
+def _row_in(machine: MachineArrays, plastic: Any, heard: Any) -> int:
     """The number that a packet has for a projection's rule, or -1 if it is not for that one."""
     core, pre = machine.cores[heard.core], heard.neuron - plastic.pre_first
     if core.population != plastic.population or not 0 <= pre < plastic.pre_size:
@@ -94,7 +102,7 @@ def _row_in(machine: Machine, plastic: Any, heard: Any) -> int:
 
 
 @scalar
-def _learn_alone(machine: Machine, plastic: Any, heard: Any, row: int, step: int) -> None:
+def _learn_alone(machine: MachineArrays, plastic: Any, heard: Any, row: int, step: int) -> None:
     """Update a row as of the step that its key tells, and deliver what is still in time."""
     job = array_at(plastic.late_job, 1, LINK)[0]
     machine.listing[0].neuron, machine.listing[0].count = row, heard.count
@@ -118,7 +126,7 @@ def _learn_alone(machine: Machine, plastic: Any, heard: Any, row: int, step: int
 
 
 @scalar
-def learn(machine: Machine, plastic: Any, spikes: Array, step: int) -> None:
+def learn(machine: MachineArrays, plastic: Any, spikes: Array, step: int) -> None:
     """Give a projection's rule the spikes of its targets, and the packets that they heard."""
     listing, heard, used = machine.listing, machine.heard[: machine.used[0]], 0
     for spike in spikes[: 0 if plastic.apart else spikes.size]:

@@ -16,7 +16,7 @@ from neurochip.engines.cpu.imperfect.delivery import (
     slot_of,
     tally,
 )
-from neurochip.engines.cpu.imperfect.records import DROPPED, PACKETS, Machine
+from neurochip.engines.cpu.imperfect.records import DROPPED, PACKETS, MachineArrays
 from neurochip.engines.cpu.kernels.cache import c_function
 from neurochip.engines.cpu.kernels.intrinsics import array_at
 from neurochip.engines.cpu.kernels.records import LINK, SPIKE
@@ -26,9 +26,9 @@ _GOLDEN = 0x9E3779B97F4A7C15
 
 
 @scalar
-def _machine_at(address: int) -> Machine:
+def _machine_at(address: int) -> MachineArrays:
     at = array_at(address, 1, records.ADDRESSES)[0]
-    return Machine(
+    return MachineArrays(
         array_at(at.setup, at.setup_size, records.SETUP),
         array_at(at.cores, at.cores_size, records.CORE),
         array_at(at.members, at.members_size, np.int64),
@@ -56,7 +56,7 @@ def _machine_at(address: int) -> Machine:
 
 
 @scalar
-def _stir(machine: Machine, spikes: Array, step: int) -> None:
+def _stir(machine: MachineArrays, spikes: Array, step: int) -> None:
     """Drops are drawn from the spikes so far, so that the samples of a batch get different ones."""
     digest = mixed(machine.digest[0] + uint64(machine.setup[0].key) + uint64(step))
     for spike in spikes:
@@ -65,7 +65,7 @@ def _stir(machine: Machine, spikes: Array, step: int) -> None:
 
 
 @scalar
-def _list_keys(machine: Machine, spikes: Array, step: int) -> int:
+def _list_keys(machine: MachineArrays, spikes: Array, step: int) -> int:
     """List what is to be sent in this step: its spikes, and what the delay cores let go."""
     listing, used, neurons = machine.listing, 0, machine.setup[0].neurons
     for spike in spikes:
@@ -92,7 +92,7 @@ def _list_keys(machine: Machine, spikes: Array, step: int) -> int:
 
 
 @scalar
-def _send(machine: Machine, key: int, count: int, sent: int, step: int, now: int) -> None:
+def _send(machine: MachineArrays, key: int, count: int, sent: int, step: int, now: int) -> None:
     """Take a packet to each core that the tables lead it to, unless it is dropped on its way."""
     setup, stream = machine.setup[0], machine.keys[key].stream
     drawn = mixed(machine.digest[0] + (uint64(sent) << uint64(32)) + uint64(key))
@@ -110,7 +110,7 @@ def _send(machine: Machine, key: int, count: int, sent: int, step: int, now: int
 
 
 @scalar
-def _send_in_time(machine: Machine, listed: Array, step: int) -> None:
+def _send_in_time(machine: MachineArrays, listed: Array, step: int) -> None:
     """Times count from the start of the step, so that no run is too long for them."""
     period, senders = machine.setup[0].period, 0
     for at in range(machine.cores.size):

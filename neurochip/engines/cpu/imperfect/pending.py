@@ -6,7 +6,7 @@ import numpy as np
 
 from neurochip.engines.cpu.imperfect import records
 from neurochip.engines.cpu.imperfect.kernel import machine_step
-from neurochip.engines.cpu.imperfect.records import COLOURS, TALLIES, Machine
+from neurochip.engines.cpu.imperfect.records import COLOURS, TALLIES, MachineArrays
 from neurochip.engines.cpu.imperfect.tables import PacketTables
 from neurochip.engines.cpu.kernels.records import LINK, SPIKE
 from neurochip.engines.cpu.layout import Layout
@@ -69,15 +69,15 @@ class PendingPackets(PendingInput):
             require_within("queue", np.array([packets["count"].sum() - clock["waiting"]]), 0, 0)
             require_within("number of spikes", packets["count"], 1, np.inf)
 
-    def machine(self, tallies: Array, plastic: Array, log: int = 0) -> Machine:
+    def machine(self, tallies: Array, plastic: Array, log: int = 0) -> MachineArrays:
         """`log` is how many handled packets there is room to log."""
         tables, timed = self.tables, bool(self.setup["period"][0])
         # A core may catch up on all of its steps, and its queue, at once.
         heard = int(np.count_nonzero(tables.rows["plastic"])) + self.layout.neurons
         heard = (heard * (COLOURS if timed else 1) + self.state["queue"].size) * bool(plastic.size)
-        return Machine(
+        return MachineArrays(
             setup=self.setup,
-            **{x: getattr(tables, x) for x in Machine._fields if hasattr(tables, x)},
+            **{x: getattr(tables, x) for x in MachineArrays._fields if hasattr(tables, x)},
             **self.state,
             tallies=tallies,
             inputs=self.inputs,
@@ -109,7 +109,7 @@ class PendingPackets(PendingInput):
         return np.concatenate(found)
 
 
-def job_of(machine: Machine, fired: Array) -> tuple[Array, Array]:
+def job_of(machine: MachineArrays, fired: Array) -> tuple[Array, Array]:
     """A `LINK` for the step loop, and the addresses that it points to, which have to be kept."""
     addresses, job = np.zeros(1, records.ADDRESSES), np.zeros(1, LINK)
     for name, array in machine._asdict().items():

@@ -60,7 +60,7 @@ HEARD = _record("neuron core count lateness own")
 PLASTIC = _record("job late_job pre_first pre_size population parts receptor modulates apart")
 
 
-class Machine(NamedTuple):
+class MachineArrays(NamedTuple):
     """Everything that the kernel reads and writes."""
 
     setup: Array
@@ -91,5 +91,5 @@ class Machine(NamedTuple):
 
 
 # The address and the size of each.
-ADDRESSES = _record(" ".join(f"{name} {name}_size" for name in Machine._fields))
+ADDRESSES = _record(" ".join(f"{name} {name}_size" for name in MachineArrays._fields))
 HANDLED = _record("key core count sent step")

@@ -100,8 +100,11 @@ def _served(cores: tuple[Core, ...]) -> Array:
 def _price(cores: Array, program: Program) -> None:
     """Fill in what each core's work takes, and how much of it can wait."""
     mapping = program.mapping
-    assert mapping.fabric.prices and mapping.fabric.longest_queues
-    prices, running = mapping.fabric.prices(mapping, program.graph), cores["population"] >= 0
+    assert mapping.fabric.longest_queues
+    prices, running = (
+        mapping.fabric.costs.prices(mapping.cores, program.graph),
+        cores["population"] >= 0,
+    )
     for name, seconds in zip(_PRICES, prices, strict=True):
         cores[f"{name}_price"] = np.rint(seconds * running * _NANOSECONDS)
     cores["outbox_size"] = cores["size"] * np.maximum(cores["stages"], 1) * (WAITING_STEPS + 1)
