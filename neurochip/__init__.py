@@ -39,6 +39,7 @@ _EXPORTS = {
         "Stochastic",
         "TsodyksMarkram",
     ),
+    "model.imperfections": ("Imperfections",),
     "model.lava_cells": (
         "Delta",
         "GradedProduct",
