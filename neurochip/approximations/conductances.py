@@ -85,12 +85,13 @@ def with_currents(network: Network, measured: MeasuredActivity) -> tuple[Network
         if isinstance(part, Population) and part.label in points:
             return _population(part, points[part.label])
         if isinstance(part, Projection) and part.post in points and part.receptor in _RECEPTORS:
-            dynamics = part.dynamics
+            # A rule has one range of weights, so all its synapses take the mean force.
+            dynamics, force = part.dynamics, abs(points[part.post].forces[part.receptor].mean())
             if isinstance(dynamics, Learning):
-                # A rule has one range of weights, so all its synapses take the mean force.
-                dynamics = dynamics.rescaled(abs(points[part.post].forces[part.receptor].mean()))
+                dynamics = dynamics.rescaled(force)
+            rewiring = part.rewiring and part.rewiring.rescaled(force)
             synapses = scaled(part.synapses, part.post, part.receptor, part.learns)
-            return replace(part, synapses=synapses, dynamics=dynamics)
+            return replace(part, synapses=synapses, dynamics=dynamics, rewiring=rewiring)
         if isinstance(part, Assign) and part.population in points:
             point = points[part.population]
             return Assign(part.population, *_state(part.variable, part.values, point))

@@ -31,7 +31,8 @@ def scales_by_neuron(population: Population, target: Target) -> bool:
 
 
 def is_adjustable(projection: Projection) -> bool:
-    return not projection.dynamics and projection.receptor in ("excitatory", "inhibitory")
+    static = not (projection.dynamics or projection.rewiring)
+    return static and projection.receptor in ("excitatory", "inhibitory")
 
 
 def tuning_findings(network: Network, target: Target, stage: Stage) -> list[Finding]:

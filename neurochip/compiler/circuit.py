@@ -10,6 +10,7 @@ import numpy as np
 from neurochip.compiler.injection import Injection
 from neurochip.compiler.neuron_kernel import NeuronKernel
 from neurochip.compiler.pickling import Portable
+from neurochip.compiler.rewiring import RewiringPlan
 from neurochip.compiler.synapse_kernel import Plastic
 from neurochip.compiler.weight_stats import WeightStats
 from neurochip.dynamics.ranges import Format, Range
@@ -136,6 +137,12 @@ class Pathway:
     # 1 in that case. A learning rule takes it off the delays, to pair spikes as the model does.
     added_step: int = 0
     findings: tuple[Finding, ...] = ()
+    rewiring: RewiringPlan | None = None
+
+    @property
+    def changes(self) -> bool:
+        """Whether running changes its synapses, which then cannot join the static ones."""
+        return bool(self.plastic or self.projection.rewiring)
 
     @property
     def has_equations(self) -> bool:

@@ -63,7 +63,7 @@ class InputBounds:
     @property
     def learning(self) -> list[int]:
         """The receptors that have changing synapses."""
-        return sorted({pathway.receptor for pathway in self.pathways if pathway.plastic})
+        return sorted({pathway.receptor for pathway in self.pathways if pathway.changes})
 
     @cached_property
     def extent(self) -> bytes:

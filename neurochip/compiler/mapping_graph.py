@@ -7,8 +7,10 @@ import numpy as np
 
 from neurochip.compiler.circuit import Circuit, Group, Pathway, distinct
 from neurochip.compiler.registry import fabric_of, quantizer_of
-from neurochip.mapper.graph import ASSUMED_RATE, Edge, Graph, Node, Role
+from neurochip.compiler.rewired_pathways import pinned_runs, when_full
+from neurochip.mapper.graph import ASSUMED_RATE, Edge, Graph, Node, Rewires, Role
 from neurochip.model.cells import Cell, Poisson
+from neurochip.model.connectivity import Connectivity, Held
 from neurochip.model.connectors.convolution import Convolution
 from neurochip.model.sources import mean_rate
 from neurochip.model.target import Target
@@ -30,10 +32,12 @@ def build_graph(
     if synapse_cores and not fabric_of(target).synapse_cores:
         raise ModelError(f"{target.name} has no synapse cores", "", "Leave synapse_cores out.")
     nodes, saturable = [], set().union(*map(_saturable, circuits))
+    runs = {label: run for circuit in circuits for label, run in pinned_runs(circuit).items()}
     for label, group in circuits[-1].groups.items():
         population = group.population
         # Regrouping a random generator would change its spikes, so only its own hint does that.
-        asked = None if group.generator_size else neurons_per_core
+        run = runs.get(label) or group.generator_size or _learning_core_size(circuits, label)
+        asked = None if run else neurons_per_core
         limits = population.hints.neurons_per_core, asked
         plain = Node(
             label,
@@ -41,7 +45,7 @@ def build_graph(
             "neuron" if population.cell.receptors else _source_role(population.cell),
             receptors=len(population.cell.receptors),
             most_per_core=min(filter(None, limits), default=None),
-            generator_size=group.generator_size,
+            generator_size=run,
             currents=max(_most_currents(circuit, label) for circuit in circuits),
             origin=population.origin,
             synapse_cores=synapse_cores,
@@ -62,19 +66,20 @@ def build_graph(
             pathway.projection.label,
             position[pathway.projection.pre],
             position[pathway.projection.post],
-            pathway.synapses,
-            pathway.stats.count,
+            *_routed(pathway, circuits[-1]),
             pathway.stats.longest_delay,
             pathway.stats.fan_in,
             pathway.registers.get("bits", 16),
             pathway.projection.origin,
-            plastic=pathway.plastic is not None and not pathway.modulates,
+            plastic=pathway.changes and not pathway.modulates,
             modulates=pathway.modulates,
             table_entries=np.size(pathway.plastic.table) if pathway.plastic else 0,
-            apart=pathway.plastic is not None and pathway.plastic.apart,
+            apart=bool(pathway.rewiring or (pathway.plastic and pathway.plastic.apart)),
             kernel=_shared_kernel(pathway, circuits[-1].groups[pathway.projection.post]),
             rule=pathway.plastic.rule.name if pathway.plastic else "",
             receptor=pathway.receptor,
+            rewiring=_rewiring(pathway),
+            joint=pathway.plastic is not None and pathway.plastic.rule.joint,
         )
         for pathway in distinct(item for circuit in circuits for item in circuit.pathways.values())
     ]
@@ -82,10 +87,30 @@ def build_graph(
     return Graph(nodes, edges, network.dt, network.slowdown)
 
 
+def _routed(pathway: Pathway, circuit: Circuit) -> tuple[Connectivity, int]:
+    if not pathway.rewiring:
+        return pathway.synapses, pathway.stats.count
+    synapses = when_full(pathway, circuit.groups[pathway.projection.pre].population.size)
+    return Held((synapses,)), synapses.pre.size
+
+
+def _rewiring(pathway: Pathway) -> Rewires | None:
+    plan, rule = pathway.rewiring, pathway.projection.rewiring
+    if not (plan and rule):
+        return None
+    remembered = int(rule.remembered) * (rule.partner == "recent")
+    return Rewires(int(rule.slots), plan.attempts / plan.period, remembered, plan.chances.size)
+
+
+def _learning_core_size(circuits: Sequence[Circuit], label: str) -> int:
+    onto = (x for own in circuits for x in own.pathways.values() if x.projection.post == label)
+    return max((x.plastic.core_size for x in onto if x.plastic), default=0)
+
+
 def _shared_kernel(pathway: Pathway, post: Group) -> tuple[int, int] | None:
     """Neurons share integers only if they learn nothing, and have one scale."""
     written = pathway.projection.synapses
-    if not isinstance(written, Convolution) or pathway.plastic:
+    if not isinstance(written, Convolution) or pathway.changes:
         return None
     if math.prod(written.output_shape) != post.population.size:
         return None

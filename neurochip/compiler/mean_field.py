@@ -222,7 +222,7 @@ class MeanField:
 def _are_plain(pathways: list[Pathway]) -> bool:
     """A sender with weights of both signs stands for a matrix, whose pattern sets the input."""
     senders = [{x.projection.pre for x in pathways if x.receptor == k} for k in (0, 1)]
-    return not any(x.plastic for x in pathways) and not senders[0] & senders[1]
+    return not any(x.changes for x in pathways) and not senders[0] & senders[1]
 
 
 def _steady_rate(group: Group, dt: float) -> float | None:

@@ -11,6 +11,7 @@ from neurochip.compiler.circuit import Circuit, Group, Pathway, Scales
 from neurochip.compiler.host_poisson import host_poisson
 from neurochip.compiler.input_bounds import InputBounds
 from neurochip.compiler.losses import Unsupported, offer, unsupported
+from neurochip.compiler.rewiring import MOST_IN_A_RUN
 from neurochip.compiler.stand_ins import reported, stand_in, with_written_names
 from neurochip.compiler.synapse_kernel import Kernel, Plastic
 from neurochip.dynamics.ranges import Widths
@@ -85,6 +86,8 @@ class Quantizer(ABC):
     programs_synapses = False
     # The steps of a delay that a cell with a refractory period needs for itself.
     hold_latency = 0
+    # Whether synapses rewire with the habits of SpiNNaker's firmware.
+    rewires_on_firmware = False
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -137,6 +140,14 @@ class Quantizer(ABC):
     def check_learning_onto(self, projection: Projection, post: Population) -> None:
         """Refuse changing synapses, or their third factor, that these cells cannot have."""
         return
+
+    def rewired_run(self, group: Group, incoming: Sequence[Pathway], longest_delay: int) -> int:
+        """How many cells rewire together. The delay is the longest of their outgoing synapses."""
+        return min(group.population.hints.neurons_per_core or MOST_IN_A_RUN, MOST_IN_A_RUN)
+
+    def senders_run(self, group: Group, run: int | None, longest_delay: int) -> int:
+        """The cells on each core of a source, if draws depend on that. They may have a `run`."""
+        return group.population.size
 
     def stepped_dynamics(self, pathway: Pathway, dt: float) -> Plastic:
         """Changing synapses in the chip's order and in float64, with weights in model units."""

@@ -1,6 +1,6 @@
 """How a target states what a changing synapse does in a step."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -85,6 +85,11 @@ class SynapseKernel:
     check_state: Callable[[Array, Array, Array], None] | None = None
     # In place of `update`, for synapses that are defined by equations.
     code: tuple[TaskCode, ...] | None = None
+    # Whether its fields are the user's own variables, which a session can read.
+    readable: bool = False
+    # Whether all such projections onto a population act on the same `posts`, in the order of their
+    # senders, and with each row in the order of target, delay and weight.
+    joint: bool = False
 
 
 Kernel = NeuronKernel | SynapseKernel
@@ -111,10 +116,21 @@ class Plastic:
     registers: Mapping[str, Any] = field(default_factory=dict)
     # True if the chip runs the rule only on a core apart from the neurons.
     apart: bool = False
+    # If each run of so many postsynaptic neurons must be one core, which shares a generator.
+    core_size: int = 0
     findings: tuple[Finding, ...] = ()
     # For equations: what one unit of each field is worth in the model's unit, and its format.
     units: Mapping[str, float] = field(default_factory=dict)
     formats: Mapping[str, Format] = field(default_factory=dict)
+
+    @property
+    def readable(self) -> Collection[str]:
+        """The variables of equations, or a rule's fields as "synapse.NAME" and so on."""
+        if not self.rule.readable:
+            return self.units
+        return [
+            f"{side}.{x}" for side in ("synapse", "pre", "post") for x in getattr(self.rule, side)
+        ]
 
 
 @scalar

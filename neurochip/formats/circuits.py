@@ -16,6 +16,7 @@ from neurochip.compiler.circuit import Circuit, Group, Pathway, Rounding, Scales
 from neurochip.compiler.host_poisson import POISSON, RateConstants
 from neurochip.compiler.injection import Drive, Injection, Noise, Sine, Stairs, WholeDrive
 from neurochip.compiler.quantizer import Quantizer, on_chip
+from neurochip.compiler.rewiring import RewiringPlan
 from neurochip.compiler.synapse_columns import Columns
 from neurochip.compiler.synapse_kernel import Plastic
 from neurochip.compiler.weight_stats import WeightStats
@@ -35,7 +36,7 @@ from neurochip.support.errors import ModelError
 from neurochip.support.findings import Finding
 
 _CURRENTS = Stairs, Sine, Noise, Drive, WholeDrive
-VALUES = StateReadout, Rounding, WeightStats, RateConstants, Finding, *_CURRENTS
+VALUES = StateReadout, Rounding, WeightStats, RateConstants, RewiringPlan, Finding, *_CURRENTS
 # The fields of parts that are stored in a way of their own, or that only the compiler reads.
 APART = {"population", "rule", "projection", "synapses", "plastic", "held"}
 APART |= {"post_kind", "post_scales", "without_step", "formats"}

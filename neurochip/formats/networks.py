@@ -31,6 +31,7 @@ from neurochip.model import (
     parts,
     ports,
     rates,
+    rewiring,
     sources,
     stimuli,
     synapse_equations,
@@ -58,6 +59,7 @@ _STORED = (
     *(adjustments, cells, connectivity, convolution, distributions, dynamics, findings, matrix),
     *(network, output_functions, parameters, pooled, ports, rates, seeded, sources, stimuli),
     *(equations, synapse_equations, parts, timeline, trained_cells, lava_cells, lava_rules),
+    rewiring,
 )
 
 

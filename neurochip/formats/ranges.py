@@ -29,6 +29,7 @@ def check_circuits(circuits: Sequence[Circuit], longest_delay: int) -> None:
             _check_group(part, dt)
         elif isinstance(part, Pathway):
             _check_pathway(part, last[part.projection.post], longest_delay)
+            _check_rewiring(part)
         else:
             _check_injection(part, last[part.population])
     # Code from equations reaches other parts, which may change while it stays.
@@ -155,6 +156,15 @@ def _check_pathway(pathway: Pathway, post: Group, longest_delay: int) -> None:
     _require(table.ndim == shared.ndim == 1, "table")
     if rule.check:
         rule.check(numbers, stats.count)
+
+
+def _check_rewiring(pathway: Pathway) -> None:
+    plan, rule = pathway.rewiring, pathway.projection.rewiring
+    _require((plan is None) == (rule is None) and not (plan and _has_code(pathway)), "rewiring")
+    if plan and rule:
+        _require(not rule.fault(1), "rewiring")
+        _require(pathway.projection.pre in plan.senders_runs, "rewiring")
+        plan.check(pathway.stats.count)
 
 
 def _check_injection(injection: Injection, group: Group) -> None:

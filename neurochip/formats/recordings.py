@@ -12,6 +12,7 @@ from neurochip.formats.archive import FilePath, read_archive, write_archive
 from neurochip.model.board_counters import BoardRun
 from neurochip.model.imperfections import ImperfectRun
 from neurochip.model.recording import Overflow, Recording, Segment, Spikes, Trace, Traffic
+from neurochip.model.rewired_synapses import RewiredSynapses
 from neurochip.model.timeline import MOST_STEPS
 from neurochip.support.arrays import Array
 from neurochip.support.findings import Finding
@@ -19,6 +20,7 @@ from neurochip.support.findings import Finding
 VERSION = 1
 _SPIKE_ARRAYS = ("neurons", "steps", "recorded")
 _TRACE_ARRAYS = ("neurons", "steps", "raw", "unit", "offset")
+_REWIRED_ARRAYS = "pre", "post", "delay_steps"
 _TRAFFIC_ARRAYS = ("spikes_per_core", "packets_per_core", "packets_per_link")
 _TRAFFIC_TOTALS = ("sent", "delivered", "dropped")
 
@@ -63,6 +65,9 @@ def save_recording(recording: Recording, path: FilePath, *, compress: bool = Tru
             ],
             "weights": [
                 {"projection": label, "key": stored("w", vars(trace), _TRACE_ARRAYS)}
+                if not isinstance(trace, RewiredSynapses)
+                else {"projection": label, "rewires": True}
+                | {"key": stored("w", vars(trace), _TRACE_ARRAYS + _REWIRED_ARRAYS)}
                 for label, trace in segment.weights.items()
             ],
         }
@@ -197,5 +202,17 @@ def _segment(entry: Mapping[str, Any], arrays: Mapping[str, Array], dt: float) -
     for item in entry["traces"]:
         variables = traces.setdefault(_label(item, "population"), {})
         variables[_label(item, "variable")] = trace(item["key"])
-    weights = {_label(item, "projection"): trace(item["key"]) for item in entry.get("weights", ())}
+
+    def synapses(item: Mapping[str, Any]) -> Trace:
+        found = trace(item["key"])
+        if not item.get("rewires"):
+            return found
+        ends: dict[str, Any] = {
+            name: whole(item["key"], name, 0, 2**31 - 1) for name in _REWIRED_ARRAYS
+        }
+        if {x.shape for x in ends.values()} != {found.neurons.shape} or found.steps.size > 1:
+            raise ValueError(f"{item['key']}_raw does not match its synapses")
+        return RewiredSynapses(**vars(found), **ends)
+
+    weights = {_label(item, "projection"): synapses(item) for item in entry.get("weights", ())}
     return Segment(start, stop, spikes, traces, weights)

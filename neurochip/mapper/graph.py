@@ -34,6 +34,18 @@ class Helpers(NamedTuple):
     purpose: str = ""
 
 
+class Rewires(NamedTuple):
+    """The length that rows are padded to, and the attempts in a step for the whole population.
+
+    A core also holds so many of a step's spikes, and a table of so many chances.
+    """
+
+    slots: int
+    attempts: float
+    remembered: int
+    chances: int
+
+
 _ALONE = Helpers()
 
 
@@ -47,7 +59,7 @@ class Node:
     receptors: int = 0
     # The user's upper limit of neurons on a core.
     most_per_core: int | None = None
-    # Consecutive runs of this many sources share a random generator, and so are one core each.
+    # Random draws depend on consecutive runs of this many neurons, which so are one core each.
     generator_size: int = 0
     compartments: int = 1
     # Loihi: an id for each compartment's decays and refractory period, shaped
@@ -122,6 +134,10 @@ class Edge:
     rule: str = ""
     # A position among the inputs of its neurons.
     receptor: int = 0
+    # If its synapses form and vanish. They are then those of a network whose slots are full.
+    rewiring: Rewires | None = None
+    # What it learns depends on the order in which its senders' spikes arrive.
+    joint: bool = False
 
     def __str__(self) -> str:
         return f"projection {self.label!r}"

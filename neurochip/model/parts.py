@@ -11,6 +11,7 @@ from neurochip.model.connectors.seeded import Connector
 from neurochip.model.dynamics import Dynamics
 from neurochip.model.parameters import value_fault
 from neurochip.model.rates import Rate
+from neurochip.model.rewiring import Rewiring
 from neurochip.model.stimuli import Current
 from neurochip.support.arrays import Array, Values, frozen, indices, is_whole, numbers
 from neurochip.support.errors import ModelError, unknown, user_line
@@ -165,6 +166,8 @@ class Projection:
         label: Its name. By default it is "pre -> post", and then any other receptor than the
             excitatory one in brackets.
         dynamics: A learning rule or short-term dynamics, or None for static synapses.
+        rewiring: How its synapses form and vanish, or None if they do not. `synapses` are then
+            the first ones, and only the last sample of its weights is kept.
         sample_every: The steps between two samples of learned weights. They are also recorded at
             the end of each segment.
         keeps_traces: Whether a `Change` that only sets weights leaves the traces, eligibilities and
@@ -190,6 +193,7 @@ class Projection:
     _: KW_ONLY
     label: str = ""
     dynamics: Dynamics | None = None
+    rewiring: Rewiring | None = None
     sample_every: int | None = None
     keeps_traces: bool = False
     record: Values = ()
@@ -232,7 +236,7 @@ class Projection:
 
     @property
     def learns(self) -> bool:
-        return bool(self.dynamics and self.dynamics.learns)
+        return bool(self.rewiring or (self.dynamics and self.dynamics.learns))
 
     def continues(self, old: "Projection") -> bool:
         """Whether the state of the synapses goes on from that of an earlier version."""

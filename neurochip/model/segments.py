@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from neurochip.model.recording import Segment, Spikes, Trace
+from neurochip.model.rewired_synapses import RewiredSynapses
 from neurochip.support.arrays import Array
 from neurochip.support.spool import concatenated
 
@@ -83,6 +84,8 @@ def _join_spikes(parts: Sequence[Spikes]) -> Spikes:
 
 
 def join_traces(parts: Sequence[Trace], keep_earlier: bool = False) -> Trace:
+    if isinstance(parts[-1], RewiredSynapses):
+        return max(parts[::-1], key=lambda part: part.steps.max(initial=-1))
     neurons = _union([part.neurons for part in parts])
     steps = np.unique(np.concatenate([part.steps for part in parts]))
     first = parts[0]

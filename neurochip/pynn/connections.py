@@ -66,7 +66,7 @@ class Connections:
     _weights_read = _weights_revised = False
 
     def __len__(self) -> int:
-        return sum(map(len, self.pieces))
+        return self.column(ENDS[0]).size if self.rewires else sum(map(len, self.pieces))
 
     def __getitem__(self, index: int) -> Connection:
         return Connection(self, range(self.column(ENDS[0]).size)[index])
@@ -77,7 +77,12 @@ class Connections:
 
     @property
     def learns(self) -> bool:
-        return bool(self.pieces) and bool(getattr(self.pieces[0].dynamics(), "learns", False))
+        dynamics = self.pieces[0].dynamics() if self.pieces else None
+        return self.rewires or bool(dynamics and dynamics.learns)
+
+    @property
+    def rewires(self) -> bool:
+        return any(piece.written.rewiring for piece in self.pieces)
 
     def has_column(self, name: str) -> bool:
         return name in ENDS or self.synapse_type.has_parameter(name)
@@ -112,11 +117,15 @@ class Connections:
     def _written(self, name: str) -> Array:
         if name in _CARRIED:
             return self._carried(realised=False)[name]
-        held = [np.broadcast_to(piece.parameters[name], len(piece)) for piece in self.pieces]
+        held = [
+            np.broadcast_to(piece.parameters[name], len(self if self.rewires else piece))
+            for piece in self.pieces
+        ]
         return np.concatenate([np.empty(0), *held])
 
     def edit(self, index: int, name: str, value: float) -> None:
         """Change one shown synapse. Edits are gathered, so that a loop of them is linear."""
+        self._require_fixed()
         stored = self.signed(value) if name == "weight" else value
         self.column(name)[index] = value
         self._weights_revised |= name == "weight" and self._weights_read
@@ -126,6 +135,11 @@ class Connections:
             self._edited[name] = self._carried(True)[name] if learned else self._written(name)
         self._edited[name][self.order[index]] = stored
         self.state.touch(self)
+
+    def _require_fixed(self) -> None:
+        if self.rewires:
+            cause = "Its synapses form and vanish, so they cannot be set."
+            raise self.invalid(cause, "Give the values when you make the projection.")
 
     def store_edits(self) -> None:
         if edited := self._edited:
@@ -152,6 +166,7 @@ class Connections:
 
     def set(self, **attributes: Any) -> None:
         """Set parameters: each as in a synapse type, or as a list in the order of `get`."""
+        self._require_fixed()
         self.store_edits()
         schema, kind = self.synapse_type.get_schema(), type(self.synapse_type)
         for name in attributes.keys() - schema.keys():

@@ -48,7 +48,9 @@ class Piece:
     def part(self) -> Projection:
         synapses, dynamics = self._synapses(), self.dynamics()
         keeps = dynamics is not None
-        return replace(self.written, synapses=synapses, dynamics=dynamics, keeps_traces=keeps)
+        part = replace(self.written, synapses=synapses, dynamics=dynamics, keeps_traces=keeps)
+        # Factors that differ among the cells are refused when the network is compiled.
+        return replace(part, rewiring=part.rewiring and part.rewiring.rescaled(np.max(self.factor)))
 
     @property
     def inactivation(self) -> Values:

@@ -315,7 +315,7 @@ class Population(CellSet, common.Population):
         return model.Hints(
             self.state.neurons_per_core.get(type(self.celltype)) if per_core is None else per_core,
             summed,
-            self._additional.get("seed"),
+            self._additional.get("seed") if self.celltype.seed is None else self.celltype.seed,
             self.celltype.takes_charges,
             self.state.synapse_cores.get(type(self.celltype)) if split is None else split,
             spikes_per_second=self._additional.get("spikes_per_second"),

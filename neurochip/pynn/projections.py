@@ -261,8 +261,8 @@ class Projection(Connections, common.Projection, metaclass=Followed):
         Raises:
             ModelError: The projection does not learn, or has another interval already.
         """
-        if not self.learns or np.ravel(variables).tolist() != ["weight"]:
-            remedy = 'Record "weight", from a projection that learns.'
+        if self.rewires or not self.learns or np.ravel(variables).tolist() != ["weight"]:
+            remedy = 'Record "weight", from a projection that learns and does not rewire.'
             raise ModelError(f"cannot record from {self.label!r}", "", remedy, user_line())
         every = self.state.sampling_steps(sampling_interval or self.state.dt, self.label)
         if self.recorder and self.recorder.every != every:

@@ -12,7 +12,8 @@ from typing import Any
 import numba
 from numba.core import caching, ccallback, sigutils
 
-_UNREADABLE = OSError, EOFError, pickle.UnpicklingError
+# The last two come from an index that names a class which has since been renamed or moved.
+_UNREADABLE = OSError, EOFError, pickle.UnpicklingError, AttributeError, ImportError
 
 
 class _Files(caching.IndexDataCacheFile):

@@ -230,6 +230,7 @@ def lava_kernel() -> SynapseKernel:
         True,
         _check_numbers,
         _check_state,
+        readable=True,
     )
 
 

@@ -1,12 +1,13 @@
 """The state of one projection whose synapses change."""
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from neurochip.compiler.circuit import Circuit, Pathway
+from neurochip.compiler.synapse_kernel import Plastic
 from neurochip.engines.cpu.bands import Carriage
 from neurochip.engines.cpu.cells import Inexact, is_whole
 from neurochip.engines.cpu.kernels.links import link_of, record_of, synapse_record
@@ -21,14 +22,15 @@ from neurochip.support.arrays import Array, Values
 from neurochip.support.copying import copy_with_own
 from neurochip.support.mpi import world
 
-_STATE = "synapses", "pres", "posts", "shared", "ring", "filled"
-
 
 class PlasticSynapses:
     """Those onto this process's neurons, sorted by shard and then source.
 
     `ids` gives each one's position in the stream.
     """
+
+    # The arrays that running changes.
+    state: tuple[str, ...] = "synapses", "pres", "posts", "shared", "ring", "filled"
 
     def __init__(
         self,
@@ -37,9 +39,11 @@ class PlasticSynapses:
         layout: Layout,
         number: Any,
         carriage: Carriage | None,
+        plastic: Plastic | None = None,
     ) -> None:
-        assert pathway.plastic
-        self.pathway, self.plastic, self.rule = pathway, pathway.plastic, pathway.plastic.rule
+        plastic = plastic or pathway.plastic
+        assert plastic
+        self.pathway, self.plastic, self.rule = pathway, plastic, plastic.rule
         projection, epoch = pathway.projection, circuit.epoch
         pre, self.post = circuit.groups[projection.pre], circuit.groups[projection.post]
         self.pre_span, self.post_span = layout.span(pre), layout.span(self.post)
@@ -48,6 +52,26 @@ class PlasticSynapses:
         self._key = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0] >> 1)
 
         self._own = layout.own_part(self.post_span)
+        copies = self._arrange(layout, carriage)
+        self._constant = records_of(record_of(self.rule.constants), 1, self.plastic.constants)
+        self._table = np.array(self.plastic.table, self.rule.table)
+        self.pres = np.tile(
+            records_of(record_of(self.rule.pre), pre_size, self.plastic.pres), (copies, 1)
+        )
+        self.posts = records_of(record_of(self.rule.post), post_size, self.plastic.posts)
+        self.shared = np.tile(np.array(self.plastic.shared, np.uint64), (copies, 1))
+        slots = 1 << int(pathway.stats.longest_delay).bit_length()
+        self.ring = np.zeros((slots, post_size), number)
+        self.filled = np.zeros((copies, max(slots, 64)), np.uint8)
+        # A shard of this process that runs the rule, if any does.
+        self.owner = int(
+            layout.bounds[:-1].searchsorted(self.post_span.start + self._own.start, "right") - 1
+        )
+
+    def _arrange(self, layout: Layout, carriage: Carriage | None) -> int:
+        """Lay out the synapses, and return how many jobs may share them."""
+        pathway, post_size = self.pathway, self.post.population.size
+        pre_size = self.pre_span.stop - self.pre_span.start
         sizes = np.zeros((layout.shards, pre_size + 1), np.int64)
         self.degrees = np.zeros((3, pre_size), np.int64)
         for block, _, row in self._own_blocks(pathway.synapses.without("weight"), layout, carriage):
@@ -59,6 +83,8 @@ class PlasticSynapses:
         self.synapses = np.zeros(sizes.sum(), synapse_record(self.rule))
         self.ids = np.empty(sizes.sum(), np.min_scalar_type(pathway.stats.count))
         self._fill(layout, carriage)
+        if self.rule.joint:
+            self._sort_rows()
         self._column = np.argsort(
             self.synapses["post"] if self.rule.by_column else [], kind="stable"
         ).astype(np.uint32)
@@ -67,20 +93,7 @@ class PlasticSynapses:
             .searchsorted(np.arange(post_size + 1))
             .astype(np.uint32)
         )
-        self._constant = _records(record_of(self.rule.constants), 1, self.plastic.constants)
-        self._table = np.array(self.plastic.table, self.rule.table)
-        self.pres = np.tile(
-            _records(record_of(self.rule.pre), pre_size, self.plastic.pres), (layout.shards, 1)
-        )
-        self.posts = _records(record_of(self.rule.post), post_size, self.plastic.posts)
-        self.shared = np.tile(np.array(self.plastic.shared, np.uint64), (layout.shards, 1))
-        slots = 1 << int(pathway.stats.longest_delay).bit_length()
-        self.ring = np.zeros((slots, post_size), number)
-        self.filled = np.zeros((layout.shards, max(slots, 64)), np.uint8)
-        # A shard of this process that runs the rule, if any does.
-        self.owner = int(
-            layout.bounds[:-1].searchsorted(self.post_span.start + self._own.start, "right") - 1
-        )
+        return layout.shards
 
     def _own_blocks(
         self, stream: Connectivity, layout: Layout, carriage: Carriage | None
@@ -99,22 +112,29 @@ class PlasticSynapses:
             seen += whole.pre.size
 
     def _fill(self, layout: Layout, carriage: Carriage | None) -> None:
-        cursors, count = self._rows.astype(np.int64), self.pathway.stats.count
+        cursors = self._rows.astype(np.int64)
         for block, ids, row in self._own_blocks(self.pathway.synapses, layout, carriage):
             take_places(row, cursors, places := np.empty_like(row))
-            columns = block._asdict() | {"id": ids}
-            columns["weight"] = block.weight / self.plastic.weight_step
-            columns |= {k: np.broadcast_to(x, count)[ids] for k, x in self.plastic.synapses.items()}
-            for name in columns.keys() & set(self.synapses.dtype.names or ()):
-                self.synapses[name][places] = columns[name]
+            self._write(self.synapses, places, block, ids)
             self.ids[places] = ids
 
+    def _write(self, records: Array, places: Any, block: Synapses, ids: Array) -> None:
+        columns, count = block._asdict() | {"id": ids}, self.pathway.stats.count
+        columns["weight"] = block.weight / self.plastic.weight_step
+        columns |= {k: np.broadcast_to(x, count)[ids] for k, x in self.plastic.synapses.items()}
+        for name in columns.keys() & set(records.dtype.names or ()):
+            records[name][places] = columns[name]
+
+    def _sort_rows(self) -> None:
+        row = self._rows.searchsorted(np.arange(self.synapses.size), "right")
+        order = np.lexsort((*(self.synapses[x] for x in ("weight", "delay", "post")), row))
+        self.synapses, self.ids = self.synapses[order], self.ids[order]
+
     def copy(self) -> "PlasticSynapses":
-        return copy_with_own(self, *_STATE)
+        return copy_with_own(self, *self.state)
 
     def changing(self) -> list[Array]:
-        """Every array that running changes."""
-        return [getattr(self, name) for name in _STATE]
+        return [getattr(self, name) for name in self.state]
 
     def weights(self, step: int, dt: float) -> Trace:
         """One sample of every weight, signed, in the order of the stream."""
@@ -167,50 +187,48 @@ class PlasticSynapses:
         arrivals["amount"] = self.ring[slot, neuron]
         return arrivals
 
+    def _cells_of(self, shard: int, layout: Layout) -> slice:
+        span = self.post_span
+        return slice(*np.clip(layout.bounds[shard : shard + 2], span.start, span.stop) - span.start)
+
+    def _parts(self, shard: int, cells: slice) -> Iterator[tuple[int, int, int, dict[str, int]]]:
+        """For each job of a shard: which copy of the state it has, its cells, and its synapses."""
+        rows = self._rows[shard * (self.pres.shape[1] + 1) :]
+        arrays = {"synapses": self.synapses, "rows": rows}
+        arrays |= {"columns": self._columns, "column": self._column}
+        if cells.start < cells.stop:
+            yield shard, cells.start, cells.stop, {k: x.ctypes.data for k, x in arrays.items()}
+
     def job(self, shard: int, layout: Layout, inputs: Array, scratch: Array) -> Array:
-        """None or one job. `scratch` is the thread's three lists of spikes."""
-        span, pre_size = self.post_span, self.pres.shape[1]
-        first, last = np.clip(layout.bounds[shard : shard + 2], span.start, span.stop) - span.start
-        job = np.zeros(int(first < last), LINK)
+        """A shard's jobs, if it has any. `scratch` is the thread's three lists of spikes."""
         assert scratch.dtype == SPIKE
-        receptors = len(self.post.population.cell.receptors)
+        span, receptors = self.post_span, len(self.post.population.cell.receptors)
         ports = {"inputs": self.pathway.receptor, "reward": receptors, "punishment": receptors + 1}
-        for name, receptor in ports.items():
-            job[name] = (
-                inputs.ctypes.data + (receptor * layout.neurons + span.start) * inputs.itemsize
-            )
-        arrays = {
-            "constant": self._constant,
-            "table": self._table,
-            "shared": self.shared[shard],
-            "pres": self.pres[shard],
-            "posts": self.posts,
-            "synapses": self.synapses,
-            "rows": self._rows[shard * (pre_size + 1) :],
-            "columns": self._columns,
-            "column": self._column,
-            "ring": self.ring,
-            "filled": self.filled[shard],
-        }
+        arrays = {"constant": self._constant, "table": self._table}
+        arrays |= {"posts": self.posts, "ring": self.ring}
         arrays |= dict(zip(("fired", "pre_spikes", "post_spikes"), scratch, strict=True))
         numbers = {name: array.ctypes.data for name, array in arrays.items()} | {
+            name: inputs.ctypes.data + (receptor * layout.neurons + span.start) * inputs.itemsize
+            for name, receptor in ports.items()
+        }
+        numbers |= {
             "function": link_of(self.rule, inputs.dtype).address,
             "table_size": self._table.size,
             "shared_size": self.shared.shape[1],
-            "synapse_count": self.synapses.size,
+            "synapse_count": self.synapses.shape[-1],
             "key": self._key,
             "pre_first": self.pre_span.start,
-            "pre_size": pre_size,
+            "pre_size": self.pres.shape[1],
             "post_first": span.start,
             "post_size": self.posts.size,
-            "first": first,
-            "last": last,
             "slots": len(self.ring),
             "modulated": self.posts.size * (self.pathway.projection.post in layout.modulated),
         }
-        for name, value in numbers.items():
-            job[name] = value
-        return job
+        jobs = [np.zeros(0, LINK)]
+        for copy, first, last, own in self._parts(shard, self._cells_of(shard, layout)):
+            own |= {x: getattr(self, x)[copy].ctypes.data for x in ("shared", "pres", "filled")}
+            jobs.append(records_of(LINK, 1, numbers | own | {"first": first, "last": last}))
+        return np.concatenate(jobs, dtype=LINK)
 
     def in_stream_order(self, column: Array) -> Array:
         """With zeros for the synapses of other MPI ranks."""
@@ -228,7 +246,16 @@ class PlasticSynapses:
         return unit[posts] * self.plastic.weight_step
 
 
-def _records(dtype: np.dtype, size: int, values: Mapping[str, Values]) -> Array:
+def join(links: Iterable[object]) -> None:
+    """Give joint projections onto one population the same `posts`: those that have been used."""
+    joint = [x for x in links if isinstance(x, PlasticSynapses) and x.rule.joint]
+    joint.sort(key=lambda link: not link.posts.view(np.uint8).any())
+    posts: dict[object, Array] = {}
+    for link in joint:
+        link.posts = posts.setdefault((link.pathway.projection.post, link.posts.dtype), link.posts)
+
+
+def records_of(dtype: np.dtype, size: int, values: Mapping[str, Values]) -> Array:
     records = np.zeros(size, dtype)
     for name in values.keys() & set(dtype.names or ()):
         records[name] = values[name]

@@ -194,7 +194,7 @@ class _Writer:
     def _weights(self, pathway: Pathway, group: Group) -> Iterator[tuple[int, Weights]]:
         """For each delay in steps, the signed weights that the integers stand for."""
         projection, written = pathway.projection, pathway.projection.synapses
-        if pathway.plastic or pathway.modulates:
+        if pathway.changes or pathway.modulates:
             raise _refusal(projection, "NIR has only static synapses.")
         pre, post, stored, delay = pathway.synapses.gather()
         unit = group.each(group.weight_unit(pathway.receptor)) / 2**pathway.sum_shift

@@ -10,10 +10,9 @@ from pyNN import common, space
 
 from neurochip import pynn
 from neurochip.pynn import control, simulator
-from neurochip.pynn.spynnaker import connectors, extra_models, models
+from neurochip.pynn.spynnaker import connectors, extra_models, grids, models, structural
 from neurochip.pynn.spynnaker.populations import Assembly, Population, PopulationView
 from neurochip.pynn.spynnaker.projections import Projection
-from neurochip.pynn.spynnaker.unsupported import stand_ins
 
 
 def setup(
@@ -86,11 +85,8 @@ _OWN = {
     **connectors.CONNECTORS,
     **{name: getattr(space, name) for name in _GEOMETRY.split()},
     **{name: getattr(models, name) for name in models.__all__},
-    **stand_ins(
-        "Convolution ConvolutionConnector DistanceDependentFormation KernelConnector "
-        "LastNeuronSelection PoolDense PoolDenseConnector RandomByWeightElimination "
-        "RandomSelection StructuralMechanismSTDP StructuralMechanismStatic"
-    ),
+    **{name: getattr(structural, name) for name in structural.__all__},
+    **{name: getattr(grids, name) for name in grids.__all__},
 }
 
 __all__ = [

@@ -6,11 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from pyNN import common
 from pyNN import connectors as standard
 from pyNN.parameters import LazyArray, ParameterSpace
 
 from neurochip.model.connectivity import Listed
 from neurochip.model.distributions import Distribution, Magnitudes
+from neurochip.model.rewiring import Rewiring
 from neurochip.pynn import connectors, projections, values
 from neurochip.pynn.connections import ENDS, as_matrix
 from neurochip.pynn.pieces import MODULATOR_NAMES
@@ -43,6 +45,42 @@ class Projection(projections.Projection):
             getattr(self._connector, "column_names", None) or ()
         ):
             self._misread(self.flat_lists["weight"])
+
+    def _connect(self, connector: Any) -> None:
+        super()._connect(connector)
+        if structure := getattr(self.synapse_type, "structure", None):
+            self._let_rewire(structure.rewiring(lateral=self.pre is self.post))
+
+    def _let_rewire(self, rule: Rewiring) -> None:
+        if not all(isinstance(cells, common.Population) for cells in (self.pre, self.post)):
+            raise self.invalid("Its synapses rewire.", "Join whole populations, and no views.")
+        if fault := rule.fault(1):
+            raise self.invalid(*fault)
+        if not self.pieces:
+            others = {
+                name: values.for_rule(x)
+                for name, x in self.lazy_parameters().items()
+                if name not in ("weight", "delay")
+            }
+            empty = Listed([], [], self.signed(0.0), self.state.dt)
+            self._add(self.pre_sides[0], self.post_sides[0], empty, others)
+            self.check(self.pieces)
+        (piece,) = self.pieces
+        piece.written = replace(piece.written, rewiring=rule)
+        message = (
+            "Given this script, a board drops all other input to these targets, and halves each "
+            "cell's row of the grid. Here and in our deployment neither happens."
+        )
+        self.state.note("vendor-defect", f"projection {self.label!r}", message)
+
+    def add_onto(self, receptor: str, pre: Array, post: Array, weight: Array) -> None:
+        """Synapses onto another receptor than the projection's own."""
+        if receptor not in self.post.receptor_types:
+            remedy = f"Use one of {', '.join(self.post.receptor_types)}."
+            raise self.invalid(f"Its targets have no receptor {receptor!r}.", remedy)
+        own, self.receptor_type, self._receptor = self.receptor_type, receptor, None
+        self.add_listed(pre, post, weight=weight)
+        self.receptor_type, self._receptor = own, None
 
     def _misread(self, weights: Array) -> None:
         """For its own scales, sPyNNaker takes a flat list's largest value with its sign."""

@@ -17,7 +17,7 @@ from neurochip.pynn import recording
 from neurochip.pynn.recording import SPIKES, KeptSegment
 from neurochip.support.arrays import Array
 
-_VARIABLES = SPIKES, "v", "gsyn_exc", "gsyn_inh"
+_VARIABLES = SPIKES, "v", "gsyn_exc", "gsyn_inh", "ex_input", "in_input", "prob"
 
 
 class SpynnakerRecorder(recording.Recorder):

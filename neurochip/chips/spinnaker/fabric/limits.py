@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
 from neurochip.compiler.targets import load_target
@@ -30,6 +31,8 @@ class Inputs:
 
     def row_words(self, edge: Edge, synapses: Array) -> Array:
         """The words, without the header, of rows that hold so many synapses of a projection."""
+        if edge.rewiring:
+            synapses = np.maximum(synapses, edge.rewiring.slots) * (synapses > 0)
         if edge.modulates:
             return synapses + (synapses > 0)
         if not edge.plastic:
