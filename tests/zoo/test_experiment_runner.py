@@ -10,6 +10,7 @@ import pytest
 
 import neurochip as nc
 from neurochip.cli import main
+from neurochip.model.imperfections import Imperfections
 from neurochip.zoo import EXPERIMENTS, MODELS
 from neurochip.zoo.entries import Entry
 from neurochip.zoo.experiment import (
@@ -132,3 +133,26 @@ def test_a_model_takes_its_seed(name):
 def test_a_model_that_would_not_fit_in_memory_is_refused_at_once(name, parameters):
     with pytest.raises(nc.Refusal, match=f"Lower .*{next(iter(parameters))}"):
         MODELS[name].build(**parameters)
+
+
+def test_only_the_chip_meets_an_imperfect_machine_and_each_lost_packet_counts_once():
+    wiring = nc.Projection("cell", "heard", nc.Listed([0], [0], 9.0, 1.0))
+    network = CELL.changed([nc.Population("heard", 1, nc.CurrExp()), wiring])
+
+    def perform(trial):
+        session, run = trial.session(network), trial.run(network, 200.0)
+        spikes = [run.spikes]
+        for _ in range(2):
+            spikes.append(session.advance(100.0).spikes.get)
+            trial.keep(session.findings)
+        return Outcome({x: sum(len(own(x)) for own in spikes) for x in ("cell", "heard")})
+
+    measures = [Measure("heard", "Heard", check=at_least(1))]
+    experiment = replace(TOY, perform=perform, measures=measures)
+    result = run_experiment(experiment, imperfections=Imperfections(drop=1.0))
+    run = result["spinnaker"]
+    assert run.chip["heard"] == 0 < run.floats["heard"]
+    assert run.to_dict()["missed_packets"] == run.chip.seeds("cell").sum() > 0
+    assert "100% of the packets dropped" in result.method
+    with pytest.raises(nc.Refusal, match="no late or lost packets"):
+        run_experiment(experiment, "loihi2", imperfections=Imperfections(drop=0.1))

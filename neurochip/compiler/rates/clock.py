@@ -6,24 +6,32 @@ from functools import cache
 
 import numpy as np
 
+from neurochip.compiler.registry import chip_of
 from neurochip.model.cells import DiscreteLIF
-from neurochip.model.connectivity import Listed
-from neurochip.model.parts import Hints, Population, Projection
+from neurochip.model.parts import Population
+from neurochip.model.target import Target
 from neurochip.support.arrays import Array
 
 LABEL = "rate clock"
 # A prime, so that every stride visits every level.
 PERIOD = 61
 _STRIDES = 6
+# SpiNNaker has no cell without leak, and counts v in finer units the more a cell has.
+_LEAK = 2.0**-7
 
 
-def clock(dt: float) -> tuple[Population, Projection]:
-    """A ring in which cell k fires in step k, and again every `PERIOD` steps."""
-    cells = np.arange(PERIOD)
-    start = {"v": 4.0 * (cells == 0)}
-    cell, hints = DiscreteLIF(dv=0.5), Hints(input_unit=2.0**-6)
-    ring = Population(LABEL, PERIOD, cell, initial=start, record=(), hints=hints, origin="")
-    return ring, Projection(LABEL, LABEL, Listed(cells, (cells + 1) % PERIOD, 2.0, dt), origin="")
+def clock(target: Target) -> Population:
+    """Cell k fires in step k, and again every `PERIOD` steps.
+
+    Each charges from a constant current and hears nothing, so no lost packet can stop or delay it.
+    """
+    # A described chip may have too few bits for a small leak.
+    leak = 0.0 if chip_of(target).widths else _LEAK
+    # v after each step since a spike. The threshold is half a step from the nearest two.
+    charge = np.cumsum([0, *(1 - leak) ** np.arange(PERIOD)])
+    cell = DiscreteLIF(dv=leak, v_thresh=np.rint(charge[-2:].mean() * 16) / 16, i_offset=1.0)
+    start = {"v": np.rint(charge[-2::-1] * 16) / 16}
+    return Population(LABEL, PERIOD, cell, initial=start, record=(), origin="")
 
 
 def _unevenness(stride: int, period: int = PERIOD) -> int:

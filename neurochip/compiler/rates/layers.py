@@ -37,7 +37,8 @@ _VETO = 1.25
 class RateLayer:
     """u goes `share` of the way to `bias` plus its links in each step. Arrays are for each unit.
 
-    `first` is u after step 0, in which nothing arrives. A layer that is `fed` takes currents.
+    `first` is u after step 0, in which nothing arrives, or None where either 0 or `bias` will do.
+    A layer that is `fed` takes currents.
     """
 
     label: str
@@ -49,7 +50,7 @@ class RateLayer:
     share: Values = 1.0
     bias: Values = 0.0
     threshold: Values = 0.0
-    first: Values = 0.0
+    first: Values | None = None
     fed: bool = False
     scattered: bool = False
     record: dict[str, Array] = field(default_factory=dict)

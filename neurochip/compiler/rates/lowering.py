@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from neurochip.compiler.rates import clock
 from neurochip.compiler.rates.codings import Ranges, codings_for
 from neurochip.compiler.rates.connections import is_rate, rate_populations
-from neurochip.compiler.rates.layers import input_label, layers_of
+from neurochip.compiler.rates.layers import RateLayer, input_label, layers_of
 from neurochip.compiler.rates.pools import Pools, pools_of, projections_of
 from neurochip.compiler.rates.stimuli import apply_assignment, with_seed
 from neurochip.compiler.targets import load_target
@@ -108,7 +109,7 @@ class Lowerer:
     def epoch(self, epoch: Epoch) -> Epoch:
         epoch = epoch if epoch.start else with_initial_values(epoch)
         network, rest = epoch.network, spiking_part(epoch.network)
-        made = [*rest.parts(), *self._built(network)]
+        made = [*rest.parts(), *self._built(network, bool(epoch.start))]
         if len(labels := {part.label for part in made}) < len(made):
             clash = next(x for x in made if sum(x.label == other.label for other in made) > 1)
             cause = "The cells that carry the rate populations need that label."
@@ -132,18 +133,13 @@ class Lowerer:
         pools = self._pools[label]
         return pools.state(current, step) - pools.layer.threshold
 
-    def _built(self, network: Network) -> Iterable[Part]:
+    def _built(self, network: Network, running: bool) -> Iterable[Part]:
         memo, target, dt = self._memo, self.target, network.dt
         layers, links = layers_of(network, self.codings)
         if layers:
-            yield from memo(clock.LABEL, clock.clock, dt)
+            yield memo(clock.LABEL, clock.clock, target)
         for layer in layers:
-            number = self._numbers.setdefault(layer.label, len(self._numbers))
-            pools = self._pools[layer.label] = memo(
-                ("layer", layer.label),
-                lambda *_, own=layer, k=number: pools_of(own, k, target, dt),
-                *_content(layer),
-            )
+            pools = self._pools[layer.label] = self._pools_of(layer, dt, running)
             yield pools.population
             yield from (self._unless_same(part) for part in pools.ticks)
         for link in links:
@@ -163,6 +159,13 @@ class Lowerer:
                     lambda own, *rest: _currents(with_seed(own, network), *rest),
                     *(current, size, coding.pool, self.input_gain(label)),
                 )
+
+    def _pools_of(self, layer: RateLayer, dt: float, running: bool) -> Pools:
+        number, content = self._numbers.setdefault(layer.label, len(self._numbers)), _content(layer)
+        build = partial(pools_of, layer, number, self.target, dt, self._memo)
+        if running and (old := self._pools.get(layer.label)):
+            return old if _content(old.layer) == content else build(old)
+        return self._memo(("layer", layer.label), lambda *_: build(None), *content)
 
     def _unless_same(self, new: Projection) -> Projection:
         """New weights cost a new mapping, and SpiNNaker cannot be given them during a run."""
