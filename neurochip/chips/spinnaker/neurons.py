@@ -230,7 +230,7 @@ def _synapse_floats(cell: Cell, dt: float) -> dict[str, Values]:
             constants |= {f"decay_{receptor}": 0.0, f"gain_{receptor}": 1 / dt}
     if isinstance(cell, extra.MotionDetector):
         # About here the integer current reaches zero, since it loses half a bit in each step.
-        constants["died_away"] = cell.tau_syn_E2 / dt / 2 / ONE
+        constants["died_away"] = (cell.tau_syn_E2 / dt + 1.5) / 2 / ONE
     return constants
 
 

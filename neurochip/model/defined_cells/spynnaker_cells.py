@@ -56,7 +56,8 @@ class DualCurrExp(_ThreeCurrents):
 
 # A chip holds a current at its mean over a step, and its rounding takes a decaying one to zero.
 _LATCH = """
-    armed = int(multiplicator == 0 * nA) * int(abs(exc2_old) < tau_syn_E2 / dt * 2**-16 * nA)
+    died_away = (tau_syn_E2 / dt + 1.5) * 2**-16 * nA
+    armed = int(multiplicator == 0 * nA) * int(abs(exc2_old) < died_away)
     latched = armed * isyn_exc1 * exprel(-dt / tau_syn_E)
     multiplicator = int(isyn_exc2 >= 0.001 * nA) * (multiplicator + latched)
     exc2_old = isyn_exc2"""
