@@ -55,4 +55,8 @@ def cells_under(stepper: Stepper) -> LivePlayer | Replay | None:
 
 def _with_first_step(network: Network) -> Network:
     """A session starts from the network as it is before its timeline changes it."""
+    first = next(iter(network.timeline), None)
+    # A further step would change the rates of listed spikes, and so the mapping.
+    if isinstance(first, Run) and first.steps(network.dt):
+        return network
     return replace(network, timeline=[Run(network.dt), *network.timeline])
