@@ -7,7 +7,16 @@ from rich.text import Text
 from typer import Argument, Exit, Option
 
 from neurochip.cli.display import console, progress_bar, show_json, show_table, show_written
-from neurochip.cli.options import Json, Threads, assignment, written
+from neurochip.cli.options import (
+    Drop,
+    DropSeed,
+    Json,
+    Slowdown,
+    Threads,
+    assignment,
+    imperfections_of,
+    written,
+)
 
 
 def experiment(
@@ -26,6 +35,9 @@ def experiment(
     parameter: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="A parameter.")
     ] = None,
+    drop: Drop = None,
+    drop_seed: DropSeed = None,
+    slowdown: Slowdown = None,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
@@ -42,6 +54,7 @@ def experiment(
             seeds=seeds,
             data=data,
             parameters=dict(map(assignment, parameter or ())),
+            imperfections=imperfections_of(drop, slowdown, drop_seed),
             threads=threads,
             progress=progress,
         )
