@@ -101,7 +101,8 @@ def _by_statistics(made: Comparison, ladder: LadderRun, machine: Imperfections) 
     if made.overall.passed and not overall.passed:
         result = f"together with the rungs above, {overall.worst}"
         return ImperfectAttempt(run, "failed", result, rung=rung)
-    if doubts := find_doubts(above, above, rung, allowed) or [*find_large_changes(rung, above)]:
+    # Lost packets are bound to change the first spikes, so those are held against no other run's.
+    if doubts := find_doubts(above, rung, rung, allowed) or [*find_large_changes(rung, above)]:
         return ImperfectAttempt(run, "inconclusive", doubts[0].rstrip("."), rung=rung)
     result = f"the largest change from the emulator is that {rung.worst}"
     return ImperfectAttempt(run, "passed", result, rung=rung)

@@ -10,11 +10,14 @@ from networks import classifier, differing, random_network
 from stored_samples import sample_network
 
 import neurochip as nc
-from neurochip.model.imperfections import Imperfections
+from neurochip.engines.deployment import measure_pace
+from neurochip.engines.steppers.player import Player
+from neurochip.mapper import core_loads
+from neurochip.model.imperfections import Faults, Imperfections
 from neurochip.model.segments import join
 
 LOSSY = Imperfections(drop=0.1)
-MACHINES = [LOSSY]
+MACHINES = [LOSSY, Imperfections(drop=0.01, slowdown=0.1)]
 STEPS, SOURCES, CORES, EACH = 400, 6, 4, 5
 
 
@@ -61,6 +64,59 @@ def test_with_no_fault_it_gives_the_bits_of_the_ideal_machine():
     assert ideal.imperfect is None and followed.traffic.delivered == ideal.traffic.delivered
     assert followed.imperfect.total.packets > 1000 and not followed.imperfect.total.lost
     assert differing(ideal.segments, nc.run(busy(), imperfections=LOSSY).segments)
+
+
+def test_a_roomy_machine_gives_those_bits_too():
+    roomy = nc.run(busy(), imperfections=Imperfections(slowdown=50))
+    assert not differing(nc.run(busy()).segments, roomy.segments)
+    assert roomy.imperfect.total == Faults(packets=roomy.imperfect.total.packets)
+
+
+def volley(count, delay=8.0):
+    """So many sources fire once, in step 2, at one cell."""
+    sources = nc.Population("in", count, nc.SpikeArray(np.arange(count), np.full(count, 2.0)))
+    cell = nc.Population("cell", 1, nc.CurrExp(tau_syn_E=0.1), record="isyn_exc")
+    projection = nc.Projection("in", "cell", nc.AllToAll(count, 1, weight=2.0**-10, delay=delay))
+    network = nc.Network([sources, cell], [projection], dt=1.0, timeline=[nc.Run(60)])
+    return nc.compile(network, synapse_cores=0)
+
+
+def test_a_core_works_through_a_volley_at_the_price_of_its_packets():
+    program = volley(200, delay=3.0)
+    (at,) = (k for k, core in enumerate(program.mapping.cores) if core.role == "neuron")
+    prices = program.mapping.fabric.costs.prices(program.mapping.cores, program.graph)
+    each = prices.packet[at] + prices.rows[at] + prices.synapse[at]
+    # A step has the time for 50 of them, so the last 50 come too late for their delay.
+    recording = nc.run(program, imperfections=Imperfections(slowdown=50 * each * 1000))
+    counts = recording.imperfect.populations["cell"]
+    assert (counts.late, counts.missed_synapses) == pytest.approx((150, 50), abs=4)
+    ideal, got = (x.trace("cell", "isyn_exc").values[:, 0] for x in (nc.run(program), recording))
+    assert got.argmax() == ideal.argmax()
+    assert got.max() / ideal.max() == pytest.approx(1 - counts.missed_synapses / 200, abs=0.005)
+
+
+def test_a_burst_that_is_longer_than_the_queue_is_cut_at_any_slow_down():
+    program = volley(20_000)
+    room = program.mapping.fabric.longest_queues(program.mapping).max() - 1
+    counts = nc.run(program, imperfections=Imperfections(slowdown=1000)).imperfect.total
+    assert not counts.late and 0.9 * (20_000 - room) < counts.overflowed <= 20_000 - room
+
+
+def test_its_overruns_are_those_that_the_load_of_its_own_spikes_predicts():
+    """That takes a step's packets to come at its start, so they part where cores just keep up."""
+    network = random_network(3, steps=300)
+    parts = [replace(x, record=["spikes"]) for x in network.populations]
+    program = nc.compile(replace(network, populations=parts), neurons_per_core=256, synapse_cores=0)
+
+    def overruns(slowdown):
+        recording = nc.run(program, imperfections=Imperfections(slowdown=slowdown))
+        loads = core_loads(program.mapping, program.graph, recording, slowdown)
+        return recording.imperfect.total.overruns, sum(int(x.overrun.sum()) for x in loads)
+
+    pace = measure_pace(program)
+    assert overruns(pace.slowdown) == (0, 0)
+    ours, predicted = overruns(pace.needed / 3)
+    assert predicted > 300 and ours == pytest.approx(predicted, rel=0.25)
 
 
 def test_a_packet_is_lost_for_a_whole_core_and_for_no_other():
@@ -145,6 +201,20 @@ def test_a_checkpoint_goes_on_with_the_same_bits(tmp_path, monkeypatch, machine)
     resumed, whole = nc.run(busy(), **options), nc.run(busy(), imperfections=machine)
     assert not differing(resumed.segments, whole.segments)
     assert resumed.imperfect == whole.imperfect
+
+
+@pytest.mark.parametrize(
+    ("name", "field"),
+    [("clocks", "tail"), ("clocks", "waiting"), ("queue", "receiver"), ("outbox", "key")],
+)
+def test_a_state_that_points_outside_its_arrays_is_refused(name, field):
+    player = Player(volley(200), 1, imperfections=Imperfections(slowdown=0.1))
+    player.simulation.advance(4)
+    pending = player.simulation.pending
+    pending.validate()
+    pending.state[name][field] += 1 << 20
+    with pytest.raises(ValueError):
+        pending.validate()
 
 
 @pytest.mark.parametrize("machine", MACHINES)

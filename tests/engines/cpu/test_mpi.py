@@ -18,6 +18,7 @@ from networks import differing, random_network
 import neurochip as nc
 from neurochip.engines.cpu.layout import Layout
 from neurochip.engines.cpu.plastic_synapses import PlasticSynapses
+from neurochip.model.imperfections import Imperfections
 from neurochip.support.mpi import world
 
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
@@ -26,6 +27,7 @@ pytestmark = pytest.mark.skipif(not (MPIEXEC or os.environ.get("CI")), reason="n
 RUN_EACH = """
 import sys
 import neurochip as nc
+from neurochip.model.imperfections import Imperfections
 from neurochip.support.mpi import world
 for name in sys.argv[2:]:
     program = nc.load(name)
@@ -33,6 +35,9 @@ for name in sys.argv[2:]:
         recording = nc.run(program, engine=engine, threads=int(sys.argv[1]))
         if world().rank == world().size - 1:
             nc.save_recording(recording, f"{name}.{engine}.npz")
+recording = nc.run(program, imperfections=Imperfections(0.05, 0.5))
+if world().rank == world().size - 1:
+    nc.save_recording(recording, "imperfect.npz")
 """
 # As if MPI took only a few items in a message.
 IN_PIECES = """
@@ -101,12 +106,14 @@ def test_ranks_and_threads_change_no_bit(tmp_path, ranks, threads):
         alone |= {
             f"{name}.{e}.npz": nc.run(program, engine=e, threads=1) for e in ("emulator", "float")
         }
+    alone["imperfect.npz"] = nc.run(program, imperfections=Imperfections(0.05, 0.5))
+    assert alone["imperfect.npz"].imperfect.total.late
     result = mpiexec(ranks, tmp_path, "-c", RUN_EACH, str(threads), *programs)
     assert result.returncode == 0, result.stderr
     for name, expected in alone.items():
         shared = nc.load_recording(tmp_path / name)
         assert not differing(expected.segments, shared.segments)
-        assert shared.overflows == expected.overflows
+        assert (shared.overflows, shared.imperfect) == (expected.overflows, expected.imperfect)
         assert not expected.traffic or shared.traffic.sent == expected.traffic.sent
         assert not expected.traffic or shared.traffic.delivered == expected.traffic.delivered
     learned = alone["learning.nchip.emulator.npz"].weights("cells 0 -> cells 0", 0).raw
