@@ -9,6 +9,7 @@ from neurochip.compiler.stand_ins import written_gain
 from neurochip.model.connectivity import Synapses
 from neurochip.model.dynamics import Learning
 from neurochip.model.recording import Trace
+from neurochip.model.rewired_synapses import RewiredSynapses
 from neurochip.support.errors import unknown
 
 
@@ -18,6 +19,10 @@ def read_synapses(
     if label not in circuit.pathways:
         raise unknown("projection", label, circuit.pathways)
     pathway = circuit.pathways[label]
+    if isinstance(now := learned.get(label), RewiredSynapses):
+        cells = circuit.groups[pathway.projection.post].population
+        weight = now.values[-1] / written_gain(cells, pathway.projection)[now.post]
+        return Synapses(now.pre, now.post, weight, now.delay_steps * now.dt)
     post, held = circuit.groups[pathway.projection.post], pathway.synapses.gather()
     unit = post.each(post.weight_unit(pathway.receptor))[held.post] / 2**pathway.sum_shift
     sign = post.population.cell.inputs[pathway.receptor].sign

@@ -68,6 +68,14 @@ class Engine:
 
     def run(self, compiled: Compiled, settings: Settings) -> Recording:
         settings = replace(settings, gpu=self.gpu)
+        if Stepped in self.runs and not self.steppable:
+            for part in (
+                x for x in compiled.network.epochs()[-1].network.projections if x.rewiring
+            ):
+                cause, remedy = "Its synapses rewire.", "Use the engine float."
+                raise Refusal(
+                    f"the engine {self.name} cannot run {part}", cause, remedy, part.origin
+                )
         if not self.steppable:
             require_room_to_record(compiled.network.epochs(), 8, spooled=False)
         return pkgutil.resolve_name(f"neurochip.engines.{self.function}")(compiled, settings)

@@ -41,7 +41,7 @@ def change_recording(
 
     @cache
     def pathway(old: Pathway) -> Pathway:
-        return replace(old, projection=projection(old.projection)) if old.plastic else old
+        return replace(old, projection=projection(old.projection)) if old.changes else old
 
     def event(old: Any) -> Any:
         if isinstance(old, Change) and isinstance(old.part, Projection):

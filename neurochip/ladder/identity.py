@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from neurochip.model.recording import Recording, Segment, Spikes, Trace
+from neurochip.model.rewired_synapses import RewiredSynapses
 from neurochip.model.segments import samples_at
 from neurochip.support.arrays import Array
 from neurochip.support.errors import ModelError
@@ -150,6 +151,16 @@ def _segment(number: int, expected: Segment, found: Segment) -> Iterator[Variabl
         due = np.isin(trace.steps, other.steps if other else ())
         due[-1:] = True
         yield _trace_tally(label, "weight", number, samples_at(trace, due), other)
+        for name in ("pre", "post", "delay_steps") if isinstance(trace, RewiredSynapses) else ():
+            ours, theirs = (_column(x, name, trace) for x in (trace, other))
+            yield _trace_tally(label, name, number, ours, theirs)
+
+
+def _column(synapses: Trace | None, name: str, like: Trace) -> Trace:
+    """With their number in front, so that one too many shows."""
+    own = getattr(synapses, name, like.neurons[:0])
+    raw = np.append(own.size, own)[None]
+    return Trace(np.arange(raw.size), like.steps, raw, like.offset + 1, like.offset, like.dt)
 
 
 def spike_tally(

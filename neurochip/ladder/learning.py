@@ -13,6 +13,7 @@ from neurochip.model.dynamics import Learning
 from neurochip.model.lava_rules import LavaRule
 from neurochip.model.parts import Projection
 from neurochip.model.recording import Recording, Segment, Trace
+from neurochip.model.rewired_synapses import RewiredSynapses
 from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.support.arrays import Array, rms
 from neurochip.support.findings import Finding, Severity
@@ -41,15 +42,18 @@ class LearnedWeights:
 
     @classmethod
     def of(
-        cls, recording: Recording, projection: Projection, largest: float = 0.0
+        cls, recording: Recording, projection: Projection, largest: float = 0.0, targets: int = 0
     ) -> "LearnedWeights | None":
-        """`largest` is for a rule that has no `w_max`."""
+        """`largest` is for a rule that has no `w_max`, and `targets` for synapses that rewire."""
         native = isinstance(rule := projection.dynamics, Learning)
+        largest = float(projection.rewiring.weight) if projection.rewiring else largest
         percent = 100 / ((float(rule.w_max) if isinstance(rule, Learning) else largest) or 1.0)
         sized = np.abs if native else np.asarray
         columns, elapsed, step = [], 0, 0.0
         for segment in recording.segments:
             trace = segment.weights.get(projection.label)
+            if isinstance(trace, RewiredSynapses):
+                trace = _summed_on_targets(trace, projection, targets)
             if trace is not None and trace.raw.size:
                 values = np.nan_to_num(sized(trace.values)) * percent
                 first = values[0]
@@ -62,7 +66,11 @@ class LearnedWeights:
                 changes = values - first
                 moved = (np.abs(changes) > 1e-9).any(axis=0)
                 times = (trace.steps + elapsed) * recording.dt
-                felt = _as_felt(changes, trace, segment, projection) if native else changes
+                felt = (
+                    _as_felt(changes, trace, segment, projection)
+                    if native and not projection.rewiring
+                    else changes
+                )
                 course = felt.mean(axis=1)
                 columns.append((values[-1].copy(), changes[-1].copy(), moved, times, course))
             elapsed += segment.stop
@@ -96,6 +104,15 @@ def largest_weights(stepped: Stepped) -> dict[str, float]:
         elif isinstance(rule, LavaRule):
             found[part.label] = 255 * 2.0**rule.exponent
     return found
+
+
+def _summed_on_targets(now: RewiredSynapses, projection: Projection, size: int) -> Trace:
+    """Synapses that rewire differ between rungs, so each target's mean over its slots stands in."""
+    assert projection.rewiring
+    first, slots = projection.synapses.gather(), projection.rewiring.slots
+    pairs = (first.post, first.weight), (now.post, now.values[-1])
+    means = np.array([np.bincount(post, np.abs(weight), size) / slots for post, weight in pairs])
+    return Trace(np.arange(size), np.append(0, now.steps), means, np.ones(1), now.offset, now.dt)
 
 
 def _first_weights(projection: Projection) -> Array:

@@ -131,9 +131,10 @@ class Observer:
             if course := Course.of(settled, variable, fires):
                 found[str(variable)] = course
         found |= {label: Outputs.of(settled, label, own) for label, own in self.rates.items()}
-        for projection in network.epochs()[-1].network.projections:
-            largest = self.largest.get(projection.label, 0.0)
-            if projection.learns and (learned := LearnedWeights.of(whole, projection, largest)):
+        last = network.epochs()[-1].network
+        for projection in (x for x in last.projections if x.learns):
+            sizes = self.largest.get(projection.label, 0.0), last.population(projection.post).size
+            if learned := LearnedWeights.of(whole, projection, *sizes):
                 found[projection.label] = learned
         if not phase:
             self._seen[recording] = found

@@ -69,6 +69,9 @@ def choose_reference(reference: Reference, network: Network, stepped: Stepped) -
     if reference == OWN and any(isinstance(x.cell, LavaCell) for x in network.populations):
         # Such cells are defined by their steps, and no outside engine has equations for them.
         reference = None
+    if reference == OWN and any(x.rewiring for x in network.epochs()[-1].network.projections):
+        doubt = "No outside simulator rewires synapses, so nothing judges the float run itself."
+        return ReferenceModel(doubts=(doubt,))
     engine, run = engine_and_run("brian2" if reference == OWN else reference, network, stepped)
     stored = isinstance(reference, Recording)
     if stepped.network.lowering and (stored or engine == "nest"):

@@ -61,7 +61,7 @@ class Layout:
         each = (bounds.size - 1) // ranks.size
         # A synapse that changes must see each spike in its own step.
         delays = [
-            1 if item.plastic else item.stats.shortest_delay for item in circuit.pathways.values()
+            1 if item.changes else item.stats.shortest_delay for item in circuit.pathways.values()
         ]
         window = min([_LONGEST_WINDOW, *delays]) if bounds.size > 2 else 1
         return cls(
@@ -102,6 +102,9 @@ def _bounds(circuit: Circuit, edges: Array, threads: int | None, ranks: int) -> 
         if group.generator_size:
             divisible[spans[label]] = np.arange(size) % group.generator_size == 0
     for pathway in circuit.pathways.values():
+        if pathway.rewiring:
+            own = divisible[spans[pathway.projection.post]]
+            own &= np.arange(own.size) % pathway.rewiring.run == 0
         # An event costs about as much as a neuron's step, and inhibitory cells tend to fire more.
         rate = 6 if pathway.projection.receptor == "inhibitory" else 2
         work[spans[pathway.projection.post]] += pathway.stats.fan_in * rate * dt / 1000

@@ -112,7 +112,7 @@ class Places:
 def _channels_of(pathway: Pathway) -> int:
     """Those of a convolution that has enough to fill strips, or else 0."""
     written = pathway.projection.synapses
-    if pathway.plastic or pathway.projection.floored or not isinstance(written, Convolution):
+    if pathway.changes or pathway.projection.floored or not isinstance(written, Convolution):
         return 0
     whole = math.prod(written.output_shape) == pathway.stats.fan_in.size
     return len(written.kernel) if whole and len(written.kernel) >= SQUARE * written.groups else 0

@@ -19,6 +19,7 @@ from neurochip.engines.cpu.mpi_exchange import require_same_everywhere
 from neurochip.engines.cpu.pending_input import PendingInput
 from neurochip.engines.cpu.plastic_synapses import PlasticSynapses
 from neurochip.engines.cpu.recorder import RunRecorder
+from neurochip.engines.cpu.rewiring_synapses import RewiringSynapses
 from neurochip.engines.cpu.step_loop import StepLoop
 from neurochip.engines.cpu.synapse_table import wire
 from neurochip.model.recording import Segment, Trace
@@ -36,7 +37,13 @@ Links = dict[str, PlasticSynapses | EquationSynapses]
 def plastic_pathways(circuit: Circuit) -> dict[str, Pathway]:
     """Modulators come first, since the other rules read what they send."""
     ordered = sorted(circuit.pathways.items(), key=lambda item: not item[1].modulates)
-    return {label: pathway for label, pathway in ordered if pathway.plastic}
+    return {label: pathway for label, pathway in ordered if pathway.changes}
+
+
+def _holder(pathway: Pathway) -> type[PlasticSynapses | EquationSynapses]:
+    if pathway.has_equations:
+        return EquationSynapses
+    return RewiringSynapses if pathway.rewiring else PlasticSynapses
 
 
 class Simulation:
@@ -281,9 +288,7 @@ class Simulation:
 
     def _linked(self, circuit: Circuit, pending: PendingInput) -> Links:
         return {
-            label: (EquationSynapses if pathway.has_equations else PlasticSynapses)(
-                pathway, circuit, pending.layout, self._number, self.carriage
-            )
+            label: _holder(pathway)(pathway, circuit, pending.layout, self._number, self.carriage)
             for label, pathway in plastic_pathways(circuit).items()
         }
 

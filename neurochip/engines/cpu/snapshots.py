@@ -6,6 +6,7 @@ import numpy as np
 
 from neurochip.engines.cpu.equation_synapses import EquationSynapses
 from neurochip.engines.cpu.kernels.records import FLIGHT
+from neurochip.engines.cpu.rewiring_synapses import RewiringSynapses
 from neurochip.engines.cpu.simulation import Simulation
 from neurochip.engines.cpu.validate_state import (
     validate_cells,
@@ -34,7 +35,7 @@ def snapshot(simulation: Simulation) -> dict[str, Array]:
     for k, cells in enumerate(simulation.cells.values()):
         state |= {f"cells{k}": cells.state, f"cells{k}_shared": cells.shared}
     for k, link in enumerate(simulation.links.values()):
-        if isinstance(link, EquationSynapses):
+        if isinstance(link, EquationSynapses | RewiringSynapses):
             state |= {f"link{k}_{n}": array for n, array in enumerate(link.changing())}
             continue
         state |= {
@@ -83,10 +84,10 @@ def restore(simulation: Simulation, step: int, stored: Mapping[str, Array]) -> N
         fill(f"cells{k}_shared", cells.shared)
         validate_cells(cells)
     for k, link in enumerate(simulation.links.values()):
-        if isinstance(link, EquationSynapses):
+        if isinstance(link, EquationSynapses | RewiringSynapses):
             for n, array in enumerate(link.changing()):
                 fill(f"link{k}_{n}", array)
-            validate_events(link)
+            validate_events(link) if isinstance(link, EquationSynapses) else link.validate()
             continue
         fresh = link.synapses.copy()
         link.synapses[:] = read(f"link{k}_synapses", fresh).reshape(fresh.shape)[link.ids]

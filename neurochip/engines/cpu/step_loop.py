@@ -29,6 +29,7 @@ from neurochip.engines.cpu.mpi_exchange import exchange_function
 from neurochip.engines.cpu.pending_input import PendingInput
 from neurochip.engines.cpu.plastic_synapses import PlasticSynapses
 from neurochip.engines.cpu.probes import Probes
+from neurochip.engines.cpu.rewiring_synapses import attempt_jobs
 from neurochip.engines.cpu.stimuli import Currents, ListedSpikes
 from neurochip.engines.cpu.task_tables import TaskTables
 from neurochip.engines.cpu.threads import Team
@@ -136,9 +137,10 @@ class StepLoop:
         layout, inputs, links = self._pending.layout, self._pending.inputs, self._links
         fired = np.empty((layout.shards, 3, layout.neurons if links else 0), SPIKE)
         built_in = [link for link in links.values() if isinstance(link, PlasticSynapses)]
+        self._attempts = [attempt_jobs(built_in, k, layout, x[0]) for k, x in enumerate(fired)]
         return fired, [
-            [link.job(shard, layout, inputs, fired[shard]) for link in built_in]
-            for shard in range(layout.shards)
+            [*attempts, *(link.job(shard, layout, inputs, fired[shard]) for link in built_in)]
+            for shard, (attempts, _) in enumerate(self._attempts)
         ]
 
     def forget_pokes(self) -> None:

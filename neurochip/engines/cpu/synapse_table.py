@@ -47,7 +47,7 @@ def wire(
     total = 0
     for pathway in circuit.pathways.values():
         own = layout.own_part(layout.span(circuit.groups[pathway.projection.post]))
-        if not pathway.plastic and own.start < own.stop:
+        if not pathway.changes and own.start < own.stop:
             by_source[pathway.projection.pre][pathway] = own
             total += int(pathway.stats.fan_in[own].sum())
     _require_room(total)

@@ -132,7 +132,7 @@ class DeviceSimulation(Simulation):
     def _wired(self, circuit: Circuit, running: Layout | None) -> PendingInput:
         remedy = "Use the engine emulator."
         for label, pathway in circuit.pathways.items():
-            if pathway.plastic:
+            if pathway.changes:
                 what = "have equations" if pathway.has_equations else "change as it runs"
                 cause = f"Its synapses {what}, and the engine has only static ones."
                 raise Refusal(f"the engine cuda cannot run the projection {label!r}", cause, remedy)

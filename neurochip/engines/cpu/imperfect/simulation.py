@@ -21,6 +21,7 @@ from neurochip.engines.cpu.step_loop import StepLoop
 from neurochip.engines.cpu.synapse_table import wire
 from neurochip.model.imperfections import Imperfections
 from neurochip.support.arrays import Array
+from neurochip.support.errors import Refusal
 from neurochip.support.memory import require_memory
 
 _NANOSECONDS_IN_A_MS = 1e6
@@ -62,6 +63,9 @@ class ImperfectSimulation(Simulation):
         super().__init__(circuit, integer=True, carriage=carriage, threads=1)
 
     def _wired(self, circuit: Circuit, running: Layout | None) -> PendingInput:
+        for part in (x.projection for x in circuit.pathways.values() if x.rewiring):
+            cause, remedy = "Its synapses rewire.", "Use the ideal machine."
+            raise Refusal(f"an imperfect machine cannot run {part}", cause, remedy, part.origin)
         count = sum(pathway.stats.count for pathway in circuit.pathways.values())
         needed = count * (2 * records.SYNAPSE.itemsize + 4)
         what, remedy = f"Its {count:,} synapses", "Use fewer synapses, or the ideal machine."
