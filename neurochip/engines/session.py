@@ -27,7 +27,6 @@ from neurochip.model.connectivity import Synapses
 from neurochip.model.footprint import require_room_to_record
 from neurochip.model.imperfections import Imperfections
 from neurochip.model.lava_cells import takes_current
-from neurochip.model.lava_rules import LavaRule
 from neurochip.model.network import Epoch, Network
 from neurochip.model.parts import Population
 from neurochip.model.rates import Rate
@@ -284,8 +283,7 @@ class Session:
         """
         self._catch_up()
         own = self._cells and self._cells.circuit.pathways.get(population)
-        by_field = own and isinstance(own.projection.dynamics, LavaRule)
-        if own and (own.has_equations or by_field) and isinstance(self._cells, LivePlayer):
+        if own and own.plastic and own.plastic.readable and isinstance(self._cells, LivePlayer):
             return self._cells.read_synapses(population, variable or "w")
         part, stepper = self._population(population), self._stepper
         recent = self._pieces.recent(stepper, self.step) if stepper.look_back else ()

@@ -87,11 +87,9 @@ class Player(Stepper):
 
     def read_synapses(self, label: str, variable: str) -> Array:
         link = self.simulation.links[label]
-        if not isinstance(link, EquationSynapses):
-            return link.field(variable)
-        if variable not in link.plastic.units:
-            raise unknown(f"variable of {link.pathway.projection}:", variable, link.plastic.units)
-        return link.values(variable)
+        if variable not in (known := link.plastic.readable):
+            raise unknown(f"variable of {link.pathway.projection}:", variable, known)
+        return link.values(variable) if isinstance(link, EquationSynapses) else link.field(variable)
 
     def weights(self, segment: int) -> Mapping[str, Trace]:
         return self.simulation.weights()
