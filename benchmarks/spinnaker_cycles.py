@@ -22,7 +22,7 @@ from neurochip.chips.spinnaker.fabric import cycles
 from neurochip.chips.spinnaker.fabric.cycles import CLOCK_HZ, CoreOp
 from neurochip.chips.spinnaker.fabric.tally import Tally
 from neurochip.chips.spinnaker.neurons import DESIGNS
-from neurochip.chips.spinnaker.vendor.conformance import THEMES, conformance_case
+from neurochip.chips.spinnaker.vendor.conformance import THEMES, conformance_case, kinds_for
 from neurochip.chips.spinnaker.vendor.counting import count_cycles
 from neurochip.chips.spinnaker.vendor.learning_themes import LEARNING_THEMES
 from neurochip.chips.spinnaker.vendor.random_networks import NetworkMaker
@@ -51,7 +51,7 @@ PRICED = {
     f"fast_spike sent {RECORDING}",
     ("core", "spike_array"): "step first_step active_step sent fetched_spike stop recorded_stop "
     "recorded_step recorded_spike",
-    ("core", "delay"): "step first_step cell place firing packet queued",
+    ("core", "delay"): "step first_step cell stage place firing packet queued",
     "cell": "cell resting_cell- filled_place spike",
     "combined_rule": RULE,
     # A neuron's own spike reaches its synapse core as a packet, which is not looked up.
@@ -75,21 +75,17 @@ def volleys(make, label, size, most, repeats=1, **options):
 
 
 def program_of(name, populations, projections, currents=(), steps=STEPS, **options):
-    network = nc.Network(
-        populations, projections, currents, dt=1.0, name=name, timeline=[nc.Run(steps)]
-    )
-    return unspread(network, allow=["weight-loss", "alpha-overlap"], **options)
-
-
-def unspread(network, **options):
-    return nc.compile(replace(network, slowdown=1000), **options)
+    # A slow timer keeps the mapper from spreading it.
+    timing = {"dt": 1.0, "slowdown": 1000, "timeline": [nc.Run(steps)]}
+    network = nc.Network(populations, projections, currents, name=name, **timing)
+    return nc.compile(network, allow=["weight-loss", "alpha-overlap"], **options)
 
 
 def cells_of(kind):
     """Few and many cells, which volleys make fire and rest, with and without a synapse core."""
     make = NetworkMaker(np.random.default_rng(0), 1.0, kind)
     source, cells = volleys(make, "source", 12, 6), []
-    for size, helpers in (5, 0), (24, 0), (70, 0), (40, 1):
+    for size, helpers in (5, 0), (24, 0), (70, 0), (40, int(DESIGNS[kind].splits)):
         plain = make.cells(f"{size} cells", size)
         cells.append(replace(plain, record=["spikes"], hints=nc.Hints(synapse_cores=helpers)))
     projections = [
@@ -146,6 +142,7 @@ def sources():
         (70, 700),
         (8, 3e3),
         (9, 2e4),
+        (150, 6e4),
     ):
         for record in ([], ["spikes"]):
             cell = nc.Poisson(rate, start=np.arange(size) % 2 * 15.0)
@@ -165,10 +162,10 @@ def delays():
     make = NetworkMaker(np.random.default_rng(5), 1.0)
     cells = nc.Population("cells", 129, nc.CurrExp(), record=[])
     senders, projections = [], []
-    for size, rate, delay in (4, 300, 40), (20, 20, 150), (60, 10, 90), (200, 2, 50):
+    for size, rate, delay in (4, 300, 40), (20, 20, 150), (60, 10, 90), (200, 2, 50), (2, 50, 280):
         senders.append(nc.Population(f"{size} sources", size, nc.Poisson(rate)))
         projections.append(make.projection(senders[-1], cells, 1, 0.2, 0.1, delay))
-    return program_of("delays", [cells, *senders], projections, steps=150)
+    return program_of("delays", [cells, *senders], projections, steps=300)
 
 
 def calibration() -> Iterator[nc.Program]:
@@ -176,16 +173,18 @@ def calibration() -> Iterator[nc.Program]:
     yield from map(cells_of, {design.rule: kind for kind, design in DESIGNS.items()}.values())
     # The first kind has most combined binaries, and the second needs synapse cores for most rules.
     for theme in LEARNING_THEMES:
-        for k, kind in enumerate([nc.CurrExp, nc.CurrAlpha] * 2):
+        kinds = [kind for kind in (nc.CurrExp, nc.AdaptiveCurrExp) if kind in kinds_for(theme)]
+        for k, kind in enumerate((kinds or kinds_for(theme)[:1]) * 2):
             network, options = conformance_case(theme, kind, 1.0, np.random.default_rng([6, k]))
-            yield unspread(replace(network, name=f"{theme} {k}"), **options)
+            yield nc.compile(replace(network, name=f"{theme} {k}"), **options)
 
 
 def unseen(count, seed) -> Iterator[nc.Program]:
     """The conformance themes in turn, but that with resets, each with a kind of cell at random."""
-    themes, kinds = [theme for theme in THEMES if theme != "timeline"], list(DESIGNS)
+    themes = [theme for theme in THEMES if theme != "timeline"]
     for k in range(count):
         random, theme = np.random.default_rng([7, seed, k]), themes[k % len(themes)]
+        kinds = kinds_for(theme)
         kind, dt = kinds[random.integers(len(kinds))], float(random.choice([1, 1, 0.1, 0.25]))
         network, options = conformance_case(theme, kind, dt, random)
         yield nc.compile(replace(network, name=f"{k}: {theme}, {kind.__name__}"), **options)

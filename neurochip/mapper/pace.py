@@ -1,9 +1,10 @@
 """How fast a machine whose cores follow a timer may run a network, and lose no packet."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from neurochip.mapper.load import RunLoad
 from neurochip.support.findings import Finding
 
 # The code of the note that states a deployed folder's pace. Its size is the slow-down.
@@ -18,7 +19,8 @@ class Pace:
 
     `needed` is estimated from the busiest step, at the activity that `basis` names, and `own` is
     what the model's script asks for. A neuron or synapse core gets up to `burst` packets in a
-    step, and has `queue` places for them.
+    step, and has `queue` places for them. If there was a run, `load` is that of every core
+    at the script's slow-down, or else in real time.
     """
 
     needed: float
@@ -26,6 +28,7 @@ class Pace:
     own: float | None
     burst: int
     queue: int
+    load: RunLoad | None = field(default=None, repr=False, compare=False)
 
     @property
     def safe(self) -> int:
@@ -69,4 +72,5 @@ class Pace:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        return {"slowdown": self.slowdown, **asdict(self)}
+        figures = {name: value for name, value in vars(self).items() if name != "load"}
+        return {"slowdown": self.slowdown, **figures}

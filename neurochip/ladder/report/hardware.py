@@ -70,7 +70,10 @@ def cost_section(estimate: Estimate, pace: Pace | None) -> Section:
         energy += f", or {estimate.joules_per_event:.3g} J for each synaptic event"
     parts = "; ".join(f"{name} {joules:.2g} J" for name, joules in estimate.energy.items())
     rows: list[Cells] = [
-        ("Real time", time),
+        (
+            "Real time",
+            f"{time}, unless spikes come in bursts" if pace and estimate.real_time else time,
+        ),
         ("When deployed", str(pace or "")),
         ("Busiest core", f"{usual:.1%} of a step on average, and {busy:.1%} of a busy one"),
         ("Busiest link", f"{estimate.link_load.max(initial=0):.1%} of a step"),

@@ -68,7 +68,7 @@ class Chores:
         counts, neurons = np.zeros(len(CoreOp)), core.neurons
         counts[CoreOp.step], counts[CoreOp.cell] = 1, neurons.size * (core.role != "synapse")
         if core.role == "delay":
-            counts[CoreOp.place] = neurons.size * core.stages
+            counts[CoreOp.stage], counts[CoreOp.place] = core.stages, neurons.size * core.stages
         elif core.role == "poisson":
             for regime, operation in REGIMES.items():
                 counts[operation] = np.count_nonzero(self.regime[neurons] == regime)

@@ -56,6 +56,13 @@ class CoreSizes:
     def lower(self, node: int, most: int, reason: str) -> bool:
         if self.sizes(node).max() <= most:
             return False
+        if (own := self._graph.nodes[node]).generator_size:
+            cause = (
+                f"Its cells share a random generator in groups of {own.generator_size}, and a core "
+                f"can hold only {most} of them, {reason}."
+            )
+            remedy = f"Give the population itself neurons_per_core={most}, as a hint."
+            raise Refusal(f"{own} does not fit {self._target.name}", cause, remedy, own.origin)
         self._most[node], self._reasons[node] = most, reason
         return True
 

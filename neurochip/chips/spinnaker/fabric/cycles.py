@@ -27,6 +27,7 @@ class CoreOp(IntEnum):
     # A place in a step's slice of the ring buffer, or a delay core's counter, that is read.
     place = auto()
     filled_place = auto()
+    stage = auto()
     # A neuron core fetches the slice of each of its synapse cores, and adds them up.
     transfer = auto()
     added_place = auto()

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from neurochip.chips.spinnaker.fabric import costs
+from neurochip.chips.spinnaker.fabric.backlog import follow_loads
 from neurochip.mapper.estimates import estimate
 from neurochip.mapper.graph import Graph
+from neurochip.mapper.load import RunLoad
 from neurochip.mapper.mapping import Mapping
 from neurochip.mapper.pace import Pace
-from neurochip.mapper.timing import core_loads
 from neurochip.model.recording import Recording
 from neurochip.support.arrays import Array
 
@@ -24,19 +25,24 @@ def find_pace(
     whole: bool = True,
 ) -> Pace:
     """From a `run` that has every spike of the `whole` timeline or its start, if there is one."""
-    estimates, needed, burst = [], 0.0, 0
-    basis = "the rates that it was mapped for"
-    if run is None or not whole:
-        estimates.append(estimate(mapping, graph))
-    if run is not None:
-        estimates.append(estimate(mapping, graph, run))
-        queues = [core.role in ("neuron", "synapse") for core in mapping.cores]
-        for loads in core_loads(mapping, graph, run):
-            needed = max(needed, float(loads.load.max()))
-            burst = max(burst, int(loads.packets[:, queues].max(initial=0)))
-        basis = "the emulator's spikes" + f" in the first {run.duration:g} ms" * (not whole)
-    needed = max(needed, *(item.time_needed for item in estimates))
-    return Pace(needed, basis, own, burst, _queue(mapping, burst))
+    needed = estimate(mapping, graph).time_needed if run is None or not whole else 0.0
+    if run is None:
+        return Pace(needed, "the rates that it was mapped for", own, 0, costs.QUEUED_PACKETS)
+    slowdown, steps = own or 1.0, sum(segment.stop for segment in run.segments)
+
+    def followed(queue: int) -> RunLoad:
+        stretches = follow_loads(mapping, graph, run, slowdown, queue)
+        return RunLoad.of(stretches, steps, len(mapping.cores), slowdown)
+
+    load = followed(costs.QUEUED_PACKETS)
+    burst = int(load.burst[[core.role != "delay" for core in mapping.cores]].max())
+    if (queue := _queue(mapping, burst)) > costs.QUEUED_PACKETS:
+        load = followed(queue)
+    # The estimate adds the links, and the busy step that the run may not have had.
+    busiest = float(load.peak.max(initial=0)) * slowdown
+    needed = max(needed, busiest, estimate(mapping, graph, run).time_needed)
+    basis = "the emulator's spikes" + f" in the first {run.duration:g} ms" * (not whole)
+    return Pace(needed, basis, own, burst, queue, load)
 
 
 def longest_queues(mapping: Mapping) -> Array:

@@ -131,7 +131,9 @@ class Tally:
                 continue
             own = self.keys.core[self.keys.first[core.node] + spikes.neurons] == k
             steps, sizes = np.unique(spikes.steps[own], return_counts=True)
-            fetching, end = np.append(0, steps)[:-1], steps.max(initial=-1) + 1
+            if not steps.size:
+                continue
+            fetching, end = np.append(0, steps[:-1]), steps[-1] + 1
             for at, operation, change in (
                 (fetching, CoreOp.fetched_spike, sizes),
                 (fetching + 1, CoreOp.fetched_spike, -sizes),
