@@ -6,10 +6,10 @@ from functools import reduce
 
 import numpy as np
 
-from neurochip.chips.spinnaker import generated, units
+from neurochip.chips.spinnaker import generated, rewiring, units
 from neurochip.chips.spinnaker.arithmetic import RING_SLOT_MOST
 from neurochip.chips.spinnaker.cell_code import node_of
-from neurochip.chips.spinnaker.fabric.limits import sources_per_core
+from neurochip.chips.spinnaker.fabric.limits import limits_of, sources_per_core
 from neurochip.chips.spinnaker.fixed_point import LARGEST, ONE, fix
 from neurochip.chips.spinnaker.hazards import hazards, overlap_gains, step_hazards
 from neurochip.chips.spinnaker.learning import (
@@ -46,7 +46,7 @@ from neurochip.support.findings import Finding
 
 
 class SpinnakerQuantizer(Quantizer):
-    relays_modulators = True
+    relays_modulators = rewires_on_firmware = True
     stored_kinds = FixedPointDrive, RateRegisters
     modulator_unit = 2.0**-11
     projection_settings = {VENDOR: Setting(0, 1)}
@@ -143,6 +143,12 @@ class SpinnakerQuantizer(Quantizer):
             remedy = "Make the projection static, or use other cells or the target generic."
             headline = f"{projection} does not fit {self.target.name}"
             raise Unsupported(headline, cause, remedy, projection.origin)
+
+    def rewired_run(self, group: Group, incoming: Sequence[Pathway], longest_delay: int) -> int:
+        return rewiring.rewired_run(limits_of(self.target), group, incoming, longest_delay)
+
+    def senders_run(self, group: Group, run: int | None, longest_delay: int) -> int:
+        return rewiring.senders_run(limits_of(self.target), group, run, longest_delay)
 
     def stepped_dynamics(self, pathway: Pathway, dt: float) -> Plastic:
         return stepped_learning(pathway, dt, self.target.name)
