@@ -30,6 +30,15 @@ _EXPORTS = {
         "MultiSpikeLIF",
         "NonResettingLIF",
     ),
+    "model.defined_rules": (
+        "Changeable",
+        "DopamineGated",
+        "NearestPairSTDP",
+        "RecurrentSTDP",
+        "TripletSTDP",
+        "VogelsSTDP",
+        "WeightChange",
+    ),
     "model.dynamics": (
         "DopamineSTDP",
         "Hebbian",
@@ -68,6 +77,7 @@ _EXPORTS = {
         "Tabulated",
     ),
     "model.rates": ("Rate",),
+    "model.rewiring": ("Rewiring",),
     "model.connectors.seeded": (
         "AllToAll",
         "FixedInDegree",

@@ -51,7 +51,7 @@ PYNN_NAMES = {"Assembly", "Population", "PopulationView", "Projection"}
 PYNN_NAMES |= {"ACSource", "DCSource", "NoisyCurrentSource", "StepCurrentSource"}
 PYNN_NAMES |= {"IF_cond_exp", "IF_curr_alpha", "IF_curr_delta", "IF_curr_exp", "Izhikevich"}
 PYNN_NAMES |= {"ATRLIF", "IFCurrExpCa2Adaptive", "SpikeSourceArray", "SpikeSourcePoisson"}
-PYNN_NAMES |= {"LIF", "STDPMechanism", "StaticSynapse"}
+PYNN_NAMES |= {"LIF", "STDPMechanism", "StaticSynapse", "Vogels2011Rule"}
 
 
 def holds_any(annotation):

@@ -7,6 +7,7 @@ import numpy as np
 from neurochip.compiler.circuit import Pathway
 from neurochip.compiler.losses import Ledger, unsupported
 from neurochip.compiler.registry import quantizer_of, target_names
+from neurochip.compiler.rewiring import require_rewiring, with_spare_synapses
 from neurochip.compiler.targets import load_target
 from neurochip.compiler.weight_stats import WeightStatsBuilder
 from neurochip.dynamics.synapses import INPUT
@@ -82,6 +83,11 @@ def stepped_pathway(projection: Projection, network: Network, target: Target, ro
     dt, reach, sign = network.dt, target.longest_delay, post.cell.inputs[receptor].sign
     written = isinstance(projection.dynamics, SynapseEquations)
     _check_sum(projection, network)
+    listed = projection.synapses
+    if projection.rewiring:
+        require_rewiring(projection, post, target)
+        quantizer_of(target).check_learning_onto(projection, post)
+        listed = with_spare_synapses(projection, post, pre.size, dt)
     # Equations keep their own weights, which the receptor sees only if they send to it.
     unseen = written and INPUT not in network.definition_of(projection).written
 
@@ -96,7 +102,7 @@ def stepped_pathway(projection: Projection, network: Network, target: Target, ro
     # The tail of a distribution may round up to one step, as it rounds anywhere else.
     drawn = isinstance(getattr(projection.synapses, "delay", None), Distribution)
     builder, moves, held = WeightStatsBuilder(post.size), _Moves(least=0.5 if drawn else 1), []
-    for block in projection.synapses.blocks():
+    for block in listed.blocks():
         if block.pre.size:
             check_block(block, projection, pre.size, post.size, 0 if unseen else sign)
             held.append(stepped(block))
@@ -107,9 +113,9 @@ def stepped_pathway(projection: Projection, network: Network, target: Target, ro
                 held.clear()
     synapses: Connectivity = Held(tuple(held))
     if room < 0:
-        synapses = Transformed(projection.synapses, stepped)
+        synapses = Transformed(listed, stepped)
     dynamics = projection.dynamics
-    stats = builder.stats(float(dynamics.w_max) if isinstance(dynamics, Learning) else 0.0)
+    stats = builder.stats(dynamics.largest if isinstance(dynamics, Learning) else 0.0)
     pathway = Pathway(projection, receptor, synapses, stats)
     pathway = replace(pathway, findings=_findings(pathway, moves, dt, target))
     if not (dynamics or (pathway.modulates and quantizer_of(target).relays_modulators)):

@@ -24,6 +24,8 @@ from neurochip.compiler.host_poisson import host_poisson
 from neurochip.compiler.injection import Injection, Noise, Sine, Stairs, Waveform
 from neurochip.compiler.quantizer import on_chip, stepped_cells
 from neurochip.compiler.registry import fabric_of, quantizer_of
+from neurochip.compiler.rewired_pathways import with_plans
+from neurochip.compiler.rule_equations import RuleWriter, check_changes
 from neurochip.compiler.scaler import expand_scales
 from neurochip.compiler.stand_ins import StandIn
 from neurochip.compiler.targets import load_target
@@ -83,8 +85,10 @@ class Discretizer:
         self._room = HELD_SYNAPSES
         self._longest_delay: dict[str, int] = {}
         self._layouts: dict[str, object] = {}
+        self._write_rules = RuleWriter()
 
     def stepped(self, network: Network, epochs: Sequence[Epoch] = ()) -> Stepped:
+        network = self._for_target(network)
         tuned = tuning_findings(network, self.target, "discretize")
         epochs = epochs or network.epochs()
         require_room_to_compile(epochs[-1].network)
@@ -97,6 +101,7 @@ class Discretizer:
         return Stepped(network, self.target, circuits, findings, self._scales)
 
     def circuits(self, epochs: Sequence[Epoch]) -> tuple[Circuit, ...]:
+        epochs = [replace(epoch, network=self._for_target(epoch.network)) for epoch in epochs]
         pathways = [self._pathways(epoch.network) for epoch in epochs]
         # Fixed once, since the grouping of a chip's random generators depends on it.
         longest = {part.label: 1 for epoch in epochs for part in epoch.network.populations}
@@ -112,7 +117,14 @@ class Discretizer:
         """Of Poisson sources. Those of a script for sPyNNaker fire as they would on a board."""
         return network.framework != SPYNNAKER and is_compensated(label, self._scales)
 
+    def _for_target(self, network: Network) -> Network:
+        """Where synapses can be programmed, defined rules run as their equations."""
+        programmed = quantizer_of(self.target).programs_synapses
+        return self._write_rules(network, self.memo) if programmed else network
+
     def _pathways(self, network: Network) -> dict[str, Pathway]:
+        check_changes(network)
+
         def build(projection: Projection) -> Pathway:
             pathway = stepped_pathway(projection, network, self.target, self._room)
             self._room -= pathway.stats.count if pathway.stats.count <= self._room else 0
@@ -123,7 +135,7 @@ class Discretizer:
             reach = self.target.longest_delay
             if tuned or not early:
                 return delayed_within(pathway, tuned, reach)
-            reach -= bool(pathway.plastic) * fabric_of(self.target).spare_plastic_slots
+            reach -= pathway.changes * fabric_of(self.target).spare_plastic_slots
             return add_step(pathway, self.target, network.dt, reach)
 
         def timed(part: Projection) -> Pathway:
@@ -178,7 +190,8 @@ class Discretizer:
             label, noisy = current.label, isinstance(current, NoisyCurrent)
             seed = _seed(getattr(current, "seed", None), label, epoch) if noisy else []
             injections[label] = self.memo(label, injection_of, current, size, dt, seed)
-        return Circuit(epoch, groups, pathways, injections)
+        circuit = Circuit(epoch, groups, pathways, injections)
+        return with_plans(circuit, quantizer_of(self.target), self._longest_delay, self.memo)
 
     def _group(self, population: Population, epoch: Epoch) -> Group:
         label, dt, family = population.label, epoch.network.dt, quantizer_of(self.target)

@@ -36,6 +36,16 @@ class Learning(Dynamics):
         return replace(self, **{name: getattr(self, name) * factor for name in amounts})
 
     @property
+    def largest(self) -> float:
+        """The most that a synapse must be able to hold."""
+        return float(self.w_max)
+
+    @property
+    def increments(self) -> list[float]:
+        """The sizes of its rates of learning, as far as they are amounts of weight and not 0."""
+        return [abs(float(x)) for name in self._amounts if (x := getattr(self, name))]
+
+    @property
     def _amounts(self) -> tuple[str, ...]:
         """The parameters besides the bounds that are amounts of weight."""
         raise NotImplementedError

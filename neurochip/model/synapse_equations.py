@@ -152,7 +152,7 @@ class SynapseEquations(EquationModel, Dynamics):  # type: ignore[misc]
 def _end(cell: Cell) -> End:
     if own := equations_of(cell):
         return own.definition
-    return tuple((name, cell.variables[name]) for name in cell.resting_state())
+    return tuple((x, cell.variables[x]) for x in cell.resting_state() if x in cell.variables)
 
 
 def _weight_unit(cell: Cell, receptor: str) -> str:

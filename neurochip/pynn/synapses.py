@@ -7,6 +7,7 @@ import numpy as np
 from pyNN.standardmodels import StandardSynapseType, synapses
 
 from neurochip.model import dynamics as model
+from neurochip.model.defined_rules import DopamineGated
 from neurochip.pynn import simulator
 from neurochip.pynn.exceptions import InvalidConnection, NotAvailable
 from neurochip.pynn.following import Followed
@@ -77,7 +78,7 @@ class HebbianSynapse(SynapseType, StandardSynapseType):
         super().__init__(**parameters | {"modulated": float(parameters.get("modulated", 0))})
 
     def dynamics(self, parameters: Mapping[str, Values], post: Any) -> model.Dynamics:
-        given = _single(parameters)
+        given = single_values(parameters)
         given |= _bounds(given)
         return model.Hebbian(modulated=bool(given.pop("modulated")), **given)
 
@@ -85,8 +86,8 @@ class HebbianSynapse(SynapseType, StandardSynapseType):
 class Neuromodulation(SynapseType, StandardSynapseType):
     """sPyNNaker's dopamine, onto the receptor "reward" or "punishment".
 
-    Every STDP projection onto the same population then learns by `neurochip.DopamineSTDP`, with
-    these time constants and bounds.
+    Every STDP projection onto the same population then learns by `neurochip.DopamineSTDP`, or
+    unless it is of additive pairs `neurochip.DopamineGated`, with these time constants and bounds.
     """
 
     default_parameters: ClassVar = {
@@ -103,7 +104,7 @@ class Neuromodulation(SynapseType, StandardSynapseType):
         super().__init__(**dict(in_order), **parameters)
 
     def modulation(self, parameters: Mapping[str, Values]) -> dict[str, Any]:
-        given = _single(parameters)
+        given = single_values(parameters)
         return given | _bounds(given)
 
 
@@ -117,6 +118,16 @@ class RulePart:
 
     def __init_subclass__(cls) -> None:
         cls.translations = same_names(cls.default_parameters)
+
+
+class DefinedTiming(RulePart):
+    """A timing rule that makes its own `Learning`."""
+
+    default_parameters: ClassVar[Mapping[str, Any]] = {}
+
+    def rule(self, given: Mapping[str, float], dependence: object) -> model.Learning:
+        """`given` has its own parameters, and those of its weight `dependence`."""
+        raise NotImplementedError
 
 
 class SpikePairRule(RulePart, synapses.SpikePairRule):
@@ -159,39 +170,55 @@ class STDPMechanism(SynapseType, synapses.STDPMechanism):
         return w_max
 
     def dynamics(self, parameters: Mapping[str, Values], post: Any) -> model.Dynamics:
-        given = _single(parameters)
-        soft = getattr(self.weight_dependence, "exponents", None)
-        soft = soft or (given["mu_plus"], given["mu_minus"])
+        given = single_values(parameters)
+        given |= _bounds(given)
+        if isinstance(self.timing_dependence, DefinedTiming):
+            rule = self.timing_dependence.rule(given, self.weight_dependence)
+        elif isinstance(self.timing_dependence, Vogels2011Rule):
+            return _vogels(given, any(self._exponents(given)), post)
+        else:
+            rule = self._pairs(given)
+        plain_pairs = isinstance(rule, model.PairSTDP) and not post.modulation
+        if given["dendritic_delay_fraction"] != 1 and not plain_pairs:
+            raise NotAvailable(
+                "this STDP cannot have an axonal delay",
+                "Only a SpikePairRule without Neuromodulation can.",
+                "Give dendritic_delay_fraction=1.",
+                user_line(),
+            )
+        if not post.modulation:
+            return rule
+        if isinstance(rule, model.PairSTDP) and not any(self._exponents(given)):
+            names = "tau_plus", "tau_minus", "a_plus", "a_minus"
+            return model.DopamineSTDP(**{x: getattr(rule, x) for x in names}, **post.modulation)
+        return DopamineGated(rule=rule, **post.modulation)
+
+    def _exponents(self, given: Mapping[str, float]) -> tuple[float, float]:
+        soft: Any
+        if isinstance(self.weight_dependence, GutigWeightDependence):
+            soft = given["mu_plus"], given["mu_minus"]
+        elif not (soft := getattr(self.weight_dependence, "exponents", ())):
+            cause = f"{type(self.weight_dependence).__name__} belongs to another timing rule."
+            remedy = "Give AdditiveWeightDependence."
+            raise InvalidConnection("an STDPMechanism is not valid", cause, remedy, user_line())
         if not set(soft) <= {0, 1}:
             cause, remedy = f"They are {soft[0]:g} and {soft[1]:g}.", "Give 0 or 1 for each."
             raise NotAvailable("mu_plus and mu_minus are not supported", cause, remedy, user_line())
-        bounds: dict[str, Any] = _bounds(given)
-        if isinstance(self.timing_dependence, Vogels2011Rule):
-            return _vogels(given | bounds, any(soft), post)
-        unit = self._additive_unit(bounds["w_max"])
-        window: dict[str, Any] = {
-            "tau_plus": given["tau_plus"],
-            "tau_minus": given["tau_minus"],
-            "a_plus": given["A_plus"] * (1.0 if soft[0] else unit),
-            "a_minus": given["A_minus"] * (1.0 if soft[1] else unit),
-        }
-        dendritic = given["dendritic_delay_fraction"]
-        if not post.modulation:
-            return model.PairSTDP(
-                **window,
-                **bounds,
-                dendritic=dendritic,
-                soft_potentiation=bool(soft[0]),
-                soft_depression=bool(soft[1]),
-            )
-        if any(soft) or dendritic != 1:
-            raise NotAvailable(
-                f"this STDP onto {post.label!r} cannot be neuromodulated",
-                "Dopamine acts on additive STDP whose delay is all dendritic.",
-                "Use AdditiveWeightDependence, with dendritic_delay_fraction=1.",
-                user_line(),
-            )
-        return model.DopamineSTDP(**window, **post.modulation)
+        return soft
+
+    def _pairs(self, given: Mapping[str, float]) -> model.Learning:
+        soft, unit = self._exponents(given), self._additive_unit(given["w_max"])
+        return model.PairSTDP(
+            w_min=given["w_min"],
+            w_max=given["w_max"],
+            tau_plus=given["tau_plus"],
+            tau_minus=given["tau_minus"],
+            a_plus=given["A_plus"] * (1.0 if soft[0] else unit),
+            a_minus=given["A_minus"] * (1.0 if soft[1] else unit),
+            dendritic=given["dendritic_delay_fraction"],
+            soft_potentiation=bool(soft[0]),
+            soft_depression=bool(soft[1]),
+        )
 
 
 def _vogels(given: dict[str, float], soft: bool, post: Any) -> Vogels:
@@ -206,7 +233,7 @@ def _vogels(given: dict[str, float], soft: bool, post: Any) -> Vogels:
     return rule
 
 
-def _single(parameters: Mapping[str, Values]) -> dict[str, Any]:
+def single_values(parameters: Mapping[str, Values]) -> dict[str, Any]:
     for name, values in parameters.items():
         if np.ptp(values):
             raise NotAvailable(

@@ -31,6 +31,7 @@ class Case(NamedTuple):
     dose: float = 0.0
     # Events reach the synapses only in every so many steps.
     grid: int = 1
+    changes: tuple[Dynamics, ...] = ()
 
 
 PAIRS = {"tau_plus": 4.0, "tau_minus": 3.0}
@@ -38,12 +39,23 @@ SOFT = {"a_plus": 0.25, "a_minus": 0.25, "soft_potentiation": True, "soft_depres
 TRACES = {"tau_trace": 4.0, "tau_d": 4.0, "full_rate": 250.0}
 RELEASE = {"U": 0.3, "tau_rec": 8.0, "tau_facil": 5.0}
 SLOW = {"tau_plus": 40.0, "tau_minus": 30.0, "tau_c": 200.0, "tau_d": 40.0}
+TRIPLETS = {"tau_plus": 16, "tau_minus": 12, "tau_x": 24, "tau_y": 32, "a_minus": 0.02}
+WINDOWS = {"pre_window": 8, "post_window": 6, "count_plus": 2, "count_minus": 2}
+ELIGIBLE = nc.PairSTDP(tau_plus=40, tau_minus=30, w_max=0.1, **SOFT)
+STRENGTHENS, WEAKENS = (nc.WeightChange(projection="pre's", weakens=x) for x in (False, True))
 CASES = {
     "PairSTDP": Case(nc.PairSTDP(**PAIRS, a_plus=0.08, a_minus=0.1)),
     "PairSTDP soft": Case(nc.PairSTDP(**PAIRS, **SOFT)),
     "PairSTDP sequential": Case(nc.PairSTDP(**PAIRS, a_plus=0.08, a_minus=0.1, sequential=True)),
     # SpiNNaker's table of the eligibility's decay has an entry for every 16 steps.
     "DopamineSTDP": Case(nc.DopamineSTDP(**SLOW, a_plus=0.02, a_minus=0.01), 0.125, grid=16),
+    "NearestPairSTDP": Case(nc.NearestPairSTDP(**PAIRS, a_plus=0.08, a_minus=0.08)),
+    # Its tables of the slow traces have an entry for every 4 steps.
+    "TripletSTDP": Case(nc.TripletSTDP(**TRIPLETS, a3_plus=0.04, a3_minus=0.03), grid=4),
+    "VogelsSTDP": Case(nc.VogelsSTDP(tau=4.0, eta=0.03, alpha=0.3)),
+    "RecurrentSTDP": Case(nc.RecurrentSTDP(**WINDOWS, a_plus=0.2, a_minus=0.2)),
+    "DopamineGated": Case(nc.DopamineGated(rule=ELIGIBLE, tau_c=200, tau_d=40), 0.125, grid=16),
+    "Changeable": Case(nc.Changeable(), changes=(STRENGTHENS, WEAKENS)),
     "Hebbian": Case(nc.Hebbian(both=0.1, pre=-0.01, post=-0.01, **TRACES)),
     "Hebbian modulated": Case(nc.Hebbian(both=0.2, pre=-0.02, modulated=True, **TRACES), 0.5),
     "PES": Case(nc.PES(step=0.1, d_max=2.0, **TRACES), 0.5),
@@ -58,7 +70,7 @@ DELAY = 4
 @cache
 def network_of(name):
     """A synapse onto each cell, which is too weak to make it fire or to keep it from firing."""
-    (rule, dose, grid), rng = CASES[name], np.random.default_rng(1)
+    (rule, dose, grid, changes), rng = CASES[name], np.random.default_rng(1)
     cell = nc.DiscreteLIF(du=1.0, dv=0.75, v_thresh=2.0)
     populations, projections = [nc.Population("post", SIZE, cell, record=("spikes", "v"))], []
 
@@ -76,6 +88,8 @@ def network_of(name):
     feed("teacher", 0.05, DELAY + 1, 3.0, 1)
     for receptor in ("reward", "punishment") if dose else ():
         feed(receptor, 0.05, DELAY, dose, 1, receptor)
+    for change in changes:
+        feed(f"weakens {change.weakens}", 0.05, 0, 0.03, 1, dynamics=change)
     return nc.Network(populations, projections, dt=1.0, timeline=[nc.Run(SLOTS * grid)])
 
 
@@ -111,5 +125,5 @@ def test_every_kind_of_synapse_has_a_case():
     changing = {x for x in [*kinds, *MECHANISMS, *RULES] if issubclass(x, Dynamics)}
     # A LavaRule has one step for both engines, which is checked against Lava.
     assert changing - {nc.SynapseEquations, nc.LavaRule} == {
-        type(case.rule) for case in CASES.values()
+        type(x) for case in CASES.values() for x in (case.rule, *case.changes)
     }

@@ -1,36 +1,44 @@
 """From a learning rule's parameters to what a SpiNNaker core holds, and what that costs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from neurochip.chips.spinnaker import recurrent_rule
 from neurochip.chips.spinnaker.arithmetic import RING_SLOT_MOST
-from neurochip.chips.spinnaker.dopamine_rule import DOSES, DOSES_FLOAT, MODULATED, MODULATED_FLOAT
+from neurochip.chips.spinnaker.binaries import HOSTS, SYNAPSE_CORE, suffix_of
 from neurochip.chips.spinnaker.fixed_point import LARGEST, ONE, fix
-from neurochip.chips.spinnaker.pair_rule import HISTORY, PAIR, PAIR_FLOAT
+from neurochip.chips.spinnaker.natives import DOSES, kernel_of, native_of, number_of, parameters_of
+from neurochip.chips.spinnaker.neurons import DESIGNS
+from neurochip.chips.spinnaker.rule_findings import ELSEWHERE, report_order
 from neurochip.chips.spinnaker.traces import (
-    ELIGIBILITY,
+    PLACES,
     STRIDES,
     TIME_CONSTANTS,
+    TRACE_ONE,
     decay_table,
     table_length,
 )
 from neurochip.chips.spinnaker.units import Units
 from neurochip.compiler.circuit import Pathway
-from neurochip.compiler.input_bounds import ASSUMED_RATE, InputBounds
+from neurochip.compiler.input_bounds import InputBounds
 from neurochip.compiler.losses import TOLERATED_LOSS, Ledger, unsupported
 from neurochip.compiler.synapse_kernel import Plastic
 from neurochip.model.cells import CurrExp, DiscreteLIF
-from neurochip.model.dynamics import DopamineSTDP, PairSTDP
+from neurochip.model.defined_rules import Changeable, DopamineGated, RecurrentSTDP, WeightChange
+from neurochip.model.dynamics import Learning, PairSTDP
 from neurochip.support.arrays import Array, Values
 from neurochip.support.errors import Refusal
 
-RULES = PAIR, MODULATED, DOSES
 # Two bytes each, which leaves a quarter of DTCM for the binary's own data and a few neurons.
 MOST_TABLE_ENTRIES = 24_000
-_ELSEWHERE = "or use the target generic."
+BOUNDS = "w_min", "w_max", "c_min", "c_max"
+RATES = "a_plus", "a_minus", "a3_plus", "a3_minus"
+RULES = tuple(kernel_of(name, True) for name in ("pair", "dopamine", DOSES))
+_WINDOWS = "pre_window", "post_window"
 _ONE_BOUND = "and a core has one w_max for all."
 
 
@@ -39,15 +47,18 @@ def _unfit(pathway: Pathway, cause: str, remedy: str) -> Refusal:
     return Refusal(f"{projection} does not fit spinnaker", cause, remedy, projection.origin)
 
 
-def _given(pathway: Pathway) -> dict[str, Any]:
-    rule = pathway.projection.dynamics
-    assert rule
-    soft = isinstance(rule, PairSTDP) and rule.soft_potentiation
-    return {name: float(value) for name, value in rule.parameters.items()} | {"soft": soft}
+def _has_rule(pathway: Pathway) -> bool:
+    return isinstance(pathway.projection.dynamics, Learning)
 
 
-def _time_constants(given: dict[str, Any]) -> list[float]:
-    return [given[name] for name in TIME_CONSTANTS if name in given]
+def _decays(given: dict[str, Any]) -> dict[int, float]:
+    return {which: given[name] for which, name in enumerate(TIME_CONSTANTS) if name in given}
+
+
+def _placed(values: dict[int, Any]) -> Array:
+    """From the decays to their places in a kernel's constants."""
+    by_place = {PLACES[which]: value for which, value in values.items()}
+    return np.array([by_place.get(place, 0) for place in range(max(PLACES) + 1)])
 
 
 def _integral(given: dict[str, Any]) -> float:
@@ -55,102 +66,142 @@ def _integral(given: dict[str, Any]) -> float:
     return 1 / -(1 / given["tau_c"] + 1 / given["tau_d"])
 
 
-def _padded(values: Any) -> Array:
-    return np.pad(values, (0, len(TIME_CONSTANTS) - len(values)))
+def binary_suffix(pathway: Pathway) -> str:
+    """That of the binaries which run its rule."""
+    assert pathway.plastic
+    return suffix_of(pathway.plastic.rule.name, bool(pathway.plastic.constants.get("soft")))
 
 
 def stepped_learning(pathway: Pathway, dt: float, target: str) -> Plastic:
     if pathway.modulates:
         if (longest := pathway.stats.longest_delay) > 1:
             cause = f"It has a delay of {longest} steps, and the chip's dopamine acts at once."
-            raise _unfit(pathway, cause, f"Give it a delay of {dt:g} ms, {_ELSEWHERE}")
-        return Plastic(DOSES_FLOAT)
+            raise _unfit(pathway, cause, f"Give it a delay of {dt:g} ms, {ELSEWHERE}")
+        return Plastic(kernel_of(DOSES, False))
+    _require_native(pathway, target)
+    given, ledger = parameters_of(pathway.projection), Ledger(pathway, "discretize")
+    report_order(ledger, pathway, given, dt)
+    constants = given | {"rate": _placed({k: dt / tau for k, tau in _decays(given).items()})}
+    if "tau_c" in given:
+        constants = {"c_max": np.inf, "integral": _integral(given)} | constants
+    return replace(_plastic(pathway, constants, dt, integers=False), findings=tuple(ledger))
+
+
+def _require_native(pathway: Pathway, target: str) -> None:
     rule = pathway.projection.dynamics
-    if not isinstance(rule, PairSTDP | DopamineSTDP):
+    timing = rule.rule if isinstance(rule, DopamineGated) else rule
+    if not native_of(timing):
         raise unsupported(pathway.projection, target)
-    given, ledger = _given(pathway), Ledger(pathway, "discretize")
-    constants = given | {"rate": _padded(dt / np.array(_time_constants(given)))}
-    if pathway.added_step:
-        # Leaving the step out would let these synapses run ahead of the static ones beside them.
-        message = f"The step added to its delays moves the times of a pair by {dt:g} ms."
-        ledger.add("time-rounding", message, size=dt)
-    events = "spikes" if isinstance(rule, PairSTDP) else "spikes and doses of dopamine"
-    ledger.add(
-        "spike-history",
-        f"A weight changes only when its source fires, and a neuron lists its last {HISTORY} "
-        f"{events}. Pairs are lost where more come between two spikes of a source: "
-        f"at {ASSUMED_RATE:g} Hz, in a pause of {HISTORY / ASSUMED_RATE * 1000:g} ms.",
-    )
-    if isinstance(rule, PairSTDP):
-        if rule.soft_potentiation != rule.soft_depression:
-            cause = "One of potentiation and depression is additive, and the other multiplicative."
-            raise _unfit(pathway, cause, f"Give both the same weight dependence, {_ELSEWHERE}")
-        if rule.dendritic != 1:
-            cause = f"The dendritic share of its delay is {rule.dendritic:g}, and the chip's is 1."
-            raise _unfit(pathway, cause, f"Set it to 1, {_ELSEWHERE}")
-        return Plastic(PAIR_FLOAT, constants, findings=tuple(ledger))
-    ledger.add(
-        "eligibility-floor",
-        "The chip's eligibility is unsigned. Depression cancels earlier potentiation, but never "
-        "makes a reward weaken a synapse.",
-        given["a_minus"] > 0 or given["a_plus"] < 0,
-        remedy=f"Weaken synapses through the receptor 'punishment', {_ELSEWHERE}",
-        severity="warning",
-    )
-    ledger.add(
-        "vendor-defect",
-        "If a neuron fires or gets dopamine within a synapse's delay before a presynaptic spike, "
-        "the firmware mixes up which of its earlier events were spikes. So does the emulator.",
-        remedy="With short delays it is rare.",
-    )
-    constants |= {"integral": _integral(given), "c_max": np.inf}
-    return Plastic(MODULATED_FLOAT, constants, findings=tuple(ledger))
+    if not native_of(rule):
+        cause = f"sPyNNaker has no binary in which dopamine gates a {type(timing).__name__}."
+        raise _unfit(pathway, cause, f"Gate a PairSTDP or a VogelsSTDP, {ELSEWHERE}")
+    if isinstance(timing, PairSTDP) and timing.soft_potentiation != timing.soft_depression:
+        cause = "One of potentiation and depression is additive, and the other multiplicative."
+        raise _unfit(pathway, cause, f"Give both the same weight dependence, {ELSEWHERE}")
+    if isinstance(timing, PairSTDP) and timing.dendritic != 1:
+        cause = f"The dendritic share of its delay is {timing.dendritic:g}, and the chip's is 1."
+        raise _unfit(pathway, cause, f"Set it to 1, {ELSEWHERE}")
+    if isinstance(timing, RecurrentSTDP) and not timing.dual:
+        counts = recurrent_rule.SINGLE_COUNTS
+        if timing.count_plus - 1 > counts[-1] or 1 - timing.count_minus < counts[0]:
+            cause = "With one window, a synapse has four bits for its count."
+            remedy = f"Keep count_plus within {counts[-1] + 1} and count_minus within "
+            raise _unfit(pathway, cause, f"{remedy}{1 - counts[0]}, {ELSEWHERE}")
+
+
+def _plastic(pathway: Pathway, constants: dict[str, Any], dt: float, integers: bool) -> Plastic:
+    """With what is the same in floats and in integers."""
+    rule, kernel = pathway.projection.dynamics, kernel_of(constants["native"], integers)
+    if isinstance(rule, WeightChange):
+        sign = -1 if rule.weakens else 1
+        constants = {"projection": number_of(rule.projection), "sign": sign}
+    elif isinstance(rule, Changeable):
+        constants = constants | {"projection": number_of(pathway.projection.label)}
+    plastic = Plastic(kernel, {k: x for k, x in constants.items() if k in kernel.constants})
+    if not isinstance(rule, RecurrentSTDP):
+        return plastic
+    tables = []
+    for name in _WINDOWS:
+        # In sPyNNaker's order of operations.
+        mean = constants[name] * (1000 / round(dt * 1000, 6))
+        if (longest := mean * np.log(TRACE_ONE)) >= 2**16:
+            cause = f"Its {name} makes windows of up to {longest:,.0f} steps, which wrap at 65,536."
+            raise _unfit(pathway, cause, f"Use a longer step or a shorter {name}, {ELSEWHERE}")
+        tables.append(recurrent_rule.window_table(mean))
+    return replace(plastic, table=np.concatenate(tables), core_size=recurrent_rule.CORE_SIZE)
 
 
 def quantized_learning(pathway: Pathway, unit: Array, dt: float) -> Plastic:
     if pathway.modulates:
-        return Plastic(DOSES)
-    given, ledger = _given(pathway), Ledger(pathway)
+        return Plastic(kernel_of(DOSES, True))
+    kind = CurrExp if pathway.post_kind is DiscreteLIF else pathway.post_kind
+    assert kind and pathway.plastic
+    hosts, cell = HOSTS[binary_suffix(pathway)], DESIGNS[kind].binary
+    if pathway.plastic.core_size and DESIGNS[kind].membrane.generator == "core":
+        cause = "Its rule and its cells both draw for whole cores, and each sets their size."
+        raise _unfit(pathway, cause, f"Use cells that draw nothing, {ELSEWHERE}")
+    if cell not in hosts and SYNAPSE_CORE not in hosts:
+        cause = f"sPyNNaker has its rule only in a binary for {hosts[0]}, and not for {cell}."
+        raise _unfit(pathway, cause, f"Give {pathway.projection.post!r} CurrExp cells, {ELSEWHERE}")
+    given, ledger = parameters_of(pathway.projection), Ledger(pathway)
+    if not _has_rule(pathway):
+        return _plastic(pathway, given, dt, integers=True)
+    held = _integers(pathway, given, unit, ledger)
+    constants, tables = given | held, _tables(pathway, given, dt)
+    if isinstance(pathway.projection.dynamics, Changeable):
+        constants |= {name: held[name] >> held["shift"] for name in ("w_min", "w_max")}
+    if "tau_c" in given:
+        _report_strides(ledger, dt, "the eligibility", "dopamine", first="tau_c")
+    if "tau_x" in given:
+        _report_strides(ledger, dt, "the trace r2", "o2", first="tau_x")
+    lengths = np.array([table.size for table in tables.values()], int)
+    for name, values in (("start", lengths.cumsum() - lengths), ("length", lengths - 1)):
+        constants[name] = _placed(dict(zip(tables, values, strict=True)))
+    plastic = _plastic(pathway, constants, dt, integers=True)
+    return replace(
+        plastic,
+        table=np.concatenate([*tables.values()]) if tables else plastic.table,
+        registers=given | held,
+        apart=cell not in hosts,
+        findings=tuple(ledger),
+    )
+
+
+def _integers(
+    pathway: Pathway, given: dict[str, Any], unit: Array, ledger: Ledger
+) -> dict[str, int]:
+    """Bounds and amounts have the `shift` more bits that a weight has while it is updated."""
     setting = f"{pathway.projection.receptor}_shift"
     scale, step = pathway.post_scales[setting], float(unit[0])
     shift = scale + Units.of(pathway.post_scales).of_weights(pathway.post_kind)
     if (unit != step).any():
         cause = f"Its weights have another scale on each neuron, {_ONE_BOUND}"
         remedy = f"Give the neurons of {pathway.projection.post!r} the same cm and time constants, "
-        raise _unfit(pathway, cause, remedy + _ELSEWHERE)
-    if given["w_max"] >= (RING_SLOT_MOST + 1) * step:
+        raise _unfit(pathway, cause, remedy + ELSEWHERE)
+    if (largest := max(given["w_max"], given.get("c_max", 0))) >= (RING_SLOT_MOST + 1) * step:
         cause = (
-            f"Its w_max is {given['w_max']:g}, and with {setting} {scale} a weight wraps round "
+            f"Its w_max is {largest:g}, and with {setting} {scale} a weight wraps round "
             f"at {(RING_SLOT_MOST + 1) * step:g}."
         )
         raise _unfit(pathway, cause, f"Lower w_max, or raise {setting}.")
-
-    # While a weight is updated, it has `shift` more bits.
     fine, most = step / 2**shift, (RING_SLOT_MOST + 1 << shift) - 1
-    held = {name: min(round(given[name] / fine), most) for name in ("w_min", "w_max")}
-    for name in ("a_plus", "a_minus"):
-        one = 1.0 if given["soft"] else fine * ONE
+    held = {name: min(round(given[name] / fine), most) for name in BOUNDS if name in given}
+    ones = {name: 1.0 if given["soft"] else fine * ONE for name in RATES if name in given}
+    for name, one in ones.items():
         rate = ledger.clipped(name, given[name], -LARGEST * one, LARGEST * one, "Learn slower.")
         held[name] = int(fix(rate / one))
         _report_rate(ledger, name, float(rate), held[name] * one / ONE)
+    if "alpha" in given:
+        alpha = float(ledger.clipped("alpha", given["alpha"], -15, 15, "Lower it, and raise eta."))
+        held["alpha"] = round(alpha * TRACE_ONE)
+        _report_rate(ledger, "alpha", alpha, held["alpha"] / TRACE_ONE)
     _report_truncation(ledger, truncation_bias(pathway, step), step, setting)
-    if modulated := "tau_c" in given:
+    if "tau_c" in given:
         ledger.clipped("1 / (1 / tau_c + 1 / tau_d)", -_integral(given), 0, LARGEST, "Shorten one.")
+        held["integral"] = int(fix(max(_integral(given), -LARGEST)))
         # Half the range, so that one more pair cannot wrap it.
-        held |= {"c_max": min(most, 2**30), "integral": int(fix(max(_integral(given), -LARGEST)))}
-        _report_strides(ledger, dt)
-    tables = _tables(pathway, given, dt)
-    lengths = np.array([table.size for table in tables])
-    layout = {"start": _padded(lengths.cumsum() - lengths), "length": _padded(lengths - 1)}
-    return Plastic(
-        MODULATED if modulated else PAIR,
-        held | layout | {"shift": shift, "soft": given["soft"]},
-        table=np.concatenate(tables),
-        registers=given | held | {"shift": shift},
-        # The wheel has no other combined binary with the multiplicative rule.
-        apart=given["soft"] and pathway.post_kind not in (CurrExp, DiscreteLIF),
-        findings=tuple(ledger),
-    )
+        held.setdefault("c_max", min(most, 2**30))
+    return held | {"shift": shift}
 
 
 def check_inputs(bounds: InputBounds, worths: Sequence[Values]) -> None:
@@ -159,39 +210,40 @@ def check_inputs(bounds: InputBounds, worths: Sequence[Values]) -> None:
     `worths` has, for each receptor, the model weight that a loaded weight of 1 stands for.
     """
     latest = {pathway.projection.label: pathway for pathway in bounds.pathways}
-    for first, pathway in pairwise(item for item in latest.values() if item.plastic):
-        if _given(pathway) != _given(first):
+    for first, pathway in pairwise(filter(_has_rule, latest.values())):
+        if parameters_of(pathway.projection) != parameters_of(first.projection):
             cause = f"It learns by another rule than {first.projection}, and a core holds only one."
             remedy = f"Give the projections onto {bounds.population.label!r} the same parameters, "
-            raise _unfit(pathway, cause, remedy + _ELSEWHERE)
+            raise _unfit(pathway, cause, remedy + ELSEWHERE)
         if np.any(worths[pathway.receptor] != worths[first.receptor]):
             cause = f"Its weights have another scale than those of {first.projection}, {_ONE_BOUND}"
-            raise _unfit(pathway, cause, f"Give both receptors one tau_syn, {_ELSEWHERE}")
+            raise _unfit(pathway, cause, f"Give both receptors one tau_syn, {ELSEWHERE}")
 
 
-def _tables(pathway: Pathway, given: dict[str, Any], dt: float) -> list[Array]:
-    taus = list(enumerate(_time_constants(given)))
-    lengths = [table_length(tau, dt, which) for which, tau in taus]
-    if sum(lengths) > MOST_TABLE_ENTRIES:
+def _tables(pathway: Pathway, given: dict[str, Any], dt: float) -> dict[int, Array]:
+    taus = _decays(given)
+    lengths = {which: table_length(tau, dt, which) for which, tau in taus.items()}
+    if (total := sum(lengths.values())) > MOST_TABLE_ENTRIES:
         cause = (
-            f"Its tables of decay have {sum(lengths):,} entries, and a core has room for "
+            f"Its tables of decay have {total:,} entries, and a core has room for "
             f"{MOST_TABLE_ENTRIES:,}."
         )
-        longest = TIME_CONSTANTS[int(np.argmax(lengths))]
-        raise _unfit(pathway, cause, f"Use a longer step or a shorter {longest}, {_ELSEWHERE}")
-    return [decay_table(tau, dt, which) for which, tau in taus]
+        longest = TIME_CONSTANTS[max(lengths, key=lengths.__getitem__)]
+        raise _unfit(pathway, cause, f"Use a longer step or a shorter {longest}, {ELSEWHERE}")
+    return {which: decay_table(tau, dt, which) for which, tau in taus.items()}
 
 
 def _typical(given: dict[str, Any]) -> float:
-    """The smaller change by a pair one time constant apart, halfway between the bounds."""
-    rate = min((abs(given[name]) for name in ("a_plus", "a_minus") if given[name]), default=np.inf)
-    room = (given["w_max"] - given["w_min"]) / 2 if given["soft"] else 1.0
+    """The least change by a pair one time constant apart, halfway between the bounds."""
+    rate = min((abs(given[name]) for name in RATES if given.get(name)), default=np.inf)
+    least, most = (given.get(f"c_{end}", given[f"w_{end}"]) for end in ("min", "max"))
+    room = (most - least) / 2 if given["soft"] else 1.0
     return rate / np.e * room if room else np.inf
 
 
 def truncation_bias(pathway: Pathway, step: float) -> float:
     """The share of a typical update that is lost on average, if weights have this step."""
-    return 0.5 * step / _typical(_given(pathway)) if pathway.plastic else 0.0
+    return 0.5 * step / _typical(parameters_of(pathway.projection)) if _has_rule(pathway) else 0.0
 
 
 def _report_rate(ledger: Ledger, name: str, wanted: float, realised: float) -> None:
@@ -223,10 +275,12 @@ def _report_truncation(ledger: Ledger, bias: float, step: float, setting: str) -
             ledger.add("learning-bias", message, True, bias)
 
 
-def _report_strides(ledger: Ledger, dt: float) -> None:
-    coarse, fine = (dt * 2**stride for stride in STRIDES[ELIGIBILITY:])
+def _report_strides(ledger: Ledger, dt: float, one: str, other: str, first: str) -> None:
+    """Of two traces, whose time constants follow each other from `first`."""
+    strides = STRIDES[TIME_CONSTANTS.index(first) :]
     message = (
-        f"Between two events, the eligibility decays for a multiple of {coarse:g} ms and dopamine "
-        f"for a multiple of {fine:g} ms, rounded down. Events that come faster stop the decay."
+        f"Between two events, {one} decays for a multiple of {dt * 2 ** strides[0]:g} ms and "
+        f"{other} for a multiple of {dt * 2 ** strides[1]:g} ms, rounded down. "
+        "Events that come faster stop the decay."
     )
     ledger.add("decay-rounding", message)

@@ -17,9 +17,11 @@ from neurochip.support.arrays import Array
 
 TRACE_ONE = 1 << 11
 # The decays, by the name of their time constant. A table has an entry for every 2^stride ticks.
-PLUS, MINUS, ELIGIBILITY, DOPAMINE = range(4)
-TIME_CONSTANTS = ("tau_plus", "tau_minus", "tau_c", "tau_d")
-STRIDES = (0, 0, 4, 2)
+PLUS, MINUS, ELIGIBILITY, DOPAMINE, SLOW_PRE, SLOW_POST = range(6)
+TIME_CONSTANTS = ("tau_plus", "tau_minus", "tau_c", "tau_d", "tau_x", "tau_y")
+STRIDES = (0, 0, 4, 2, 2, 2)
+# Where each lies among a rule's four, since no rule has both dopamine and slow traces.
+PLACES = (0, 1, 2, 3, 2, 3)
 
 
 class TraceNumbers(NamedTuple):
@@ -57,8 +59,9 @@ def decay_table(tau: float, dt: float, which: int) -> Array:
 @scalar
 def _looked_up(link: Link, which: int, ticks: Int) -> Int:
     # A negative time is unsigned on the chip, and so beyond the table.
-    entry = min(uint64(ticks) >> uint64(STRIDES[which]), uint64(link.constant.length[which]))
-    return link.table[uint64(link.constant.start[which]) + entry]
+    rule, place = link.constant, PLACES[which]
+    entry = min(uint64(ticks) >> uint64(STRIDES[which]), uint64(rule.length[place]))
+    return link.table[uint64(rule.start[place]) + entry]
 
 
 @scalar
@@ -83,7 +86,7 @@ def _narrowed(link: Link, wide: Int) -> Int:
 
 @scalar
 def _exponential(link: Link, which: int, ticks: Int) -> float:
-    exponent = ticks * link.constant.rate[which]
+    exponent = ticks * link.constant.rate[PLACES[which]]
     return np.exp(-exponent) if 0 <= exponent < 200 else 0.0
 
 

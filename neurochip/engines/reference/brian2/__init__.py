@@ -9,11 +9,13 @@ and its refractory period count. The spike is recorded under that step, as on ev
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
 from neurochip.compiler.circuit import Stepped
 from neurochip.compiler.registry import quantizer_of
+from neurochip.compiler.rule_equations import RuleWriter
 from neurochip.dynamics.expressions import names_in
 from neurochip.engines.reference.brian2.library import runtime, seeded_and_quiet
 from neurochip.engines.reference.brian2.playback import Brian2Playback
@@ -27,11 +29,13 @@ from neurochip.model.synapse_equations import SynapseEquations
 from neurochip.support.arrays import Array
 from neurochip.support.errors import Refusal
 from neurochip.support.findings import ANOTHER_DRAW, Finding
+from neurochip.support.memo import Memo
 
 
 def run(stepped: Stepped, settings: Settings) -> Recording:
     sources, segments = source_spikes(stepped), []
     counts: dict[str, Array] = {}
+    stepped = _with_rules_written(stepped)
     with runtime() as brian:
         for number, own in groupby(stepped.circuits, lambda circuit: circuit.epoch.segment):
             with seeded_and_quiet([stepped.network.seed, number]), _refusing(brian, stepped):
@@ -42,6 +46,14 @@ def run(stepped: Stepped, settings: Settings) -> Recording:
             add_counts(counts, playback.spikes)
     dt, target, findings = stepped.network.dt, stepped.target.name, tuple(_other_draws(stepped))
     return Recording(dt, target, "brian2", tuple(segments), counts, findings=findings)
+
+
+def _with_rules_written(stepped: Stepped) -> Stepped:
+    """Only in its epochs' networks, from which Brian2's objects are built."""
+    write, memo = RuleWriter(), Memo()
+    epochs = (replace(x.epoch, network=write(x.epoch.network, memo)) for x in stepped.circuits)
+    circuits = (replace(x, epoch=own) for x, own in zip(stepped.circuits, epochs, strict=True))
+    return replace(stepped, circuits=tuple(circuits))
 
 
 @contextmanager

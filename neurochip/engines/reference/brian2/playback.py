@@ -79,7 +79,8 @@ class Brian2Playback:
             if not objects.kinds[label].is_finite(label):
                 cause = "Its solution overflows, as when a time constant is far below the step."
                 raise refusal(population, cause, "integrate")
-            self.spikes[label] = self._fired(population)
+            if label in self._circuits[-1].groups:
+                self.spikes[label] = self._fired(population)
         return list(map(self._piece, self._circuits, self._traces, self._weights))
 
     def _start_step(self) -> None:
