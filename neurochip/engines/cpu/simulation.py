@@ -17,7 +17,7 @@ from neurochip.engines.cpu.kernels.records import synapse_of
 from neurochip.engines.cpu.layout import Layout
 from neurochip.engines.cpu.mpi_exchange import require_same_everywhere
 from neurochip.engines.cpu.pending_input import PendingInput
-from neurochip.engines.cpu.plastic_synapses import PlasticSynapses
+from neurochip.engines.cpu.plastic_synapses import PlasticSynapses, join
 from neurochip.engines.cpu.recorder import RunRecorder
 from neurochip.engines.cpu.rewiring_synapses import RewiringSynapses
 from neurochip.engines.cpu.step_loop import StepLoop
@@ -35,9 +35,15 @@ Links = dict[str, PlasticSynapses | EquationSynapses]
 
 
 def plastic_pathways(circuit: Circuit) -> dict[str, Pathway]:
-    """Modulators come first, since the other rules read what they send."""
-    ordered = sorted(circuit.pathways.items(), key=lambda item: not item[1].modulates)
-    return {label: pathway for label, pathway in ordered if pathway.changes}
+    """Modulators come first, since other rules read what they send. Joint rules go by sender."""
+    senders = {label: k for k, label in enumerate(circuit.groups)}
+
+    def turn(x: Pathway) -> tuple[bool, int]:
+        joint = x.plastic and x.plastic.rule.joint
+        return not x.modulates, senders[x.projection.pre] if joint else 0
+
+    changing = sorted((x for x in circuit.pathways.values() if x.changes), key=turn)
+    return {pathway.projection.label: pathway for pathway in changing}
 
 
 def _holder(pathway: Pathway) -> type[PlasticSynapses | EquationSynapses]:
@@ -331,6 +337,7 @@ class Simulation:
         links: Links,
         pending: PendingInput,
     ) -> None:
+        join(links.values())
         self.circuit, self.cells, self.links, self.pending = circuit, cells, links, pending
         self._levels: dict[str, Array] = {}
         self._sampling = {

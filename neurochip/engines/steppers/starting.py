@@ -30,7 +30,7 @@ def start_stepper(
         known, integers = _with_first_step(cells), Stepped not in engine.runs
         with giving_every_reason(known, target, allow, stages.asked, integers=integers):
             stepped = stages.discretizer.stepped(known, epochs_of(known))
-            if cells.has_equations:
+            if stepped.network.has_equations:
                 stepped = stages.with_planned_ranges(stepped, cells, epochs_of(cells))
             if engine.steppable:
                 return LivePlayer(stages, stepped, settings)
