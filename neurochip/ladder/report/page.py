@@ -11,6 +11,7 @@ from neurochip.ladder.derived_models import RANGE_NUDGE, VOLTAGE_NUDGE, WEIGHT_N
 from neurochip.ladder.imperfect import trials_table
 from neurochip.ladder.measurements import Measurements
 from neurochip.ladder.report import figures, hardware, tables, variables
+from neurochip.ladder.report.load import load_section
 from neurochip.ladder.rungs import Rung
 from neurochip.ladder.tolerances import DRAW_DEVIATIONS, FALSE_ALARMS
 from neurochip.pages.content import Banner, Block, Cells, Pair, Picture, Section, Span, TextTable
@@ -118,6 +119,7 @@ def _sections(comparison: Measurements) -> Iterator[Block]:
     if traffic := comparison.overall.recording.traffic:
         yield hardware.placement_section(comparison.program, traffic)
     yield hardware.cost_section(comparison.estimate, comparison.pace)
+    yield load_section(comparison.program, comparison.pace)
     yield tables.findings_section(comparison, _FINDINGS)
     yield hardware.evidence_section(comparison.program, comparison.overall.recording)
 
