@@ -79,8 +79,8 @@ def require_rewiring(part: Projection, post: Population, target: Target) -> None
     if part.receptor not in [x.name for x in post.cell.receptors] or part.summed_with:
         raise invalid(part, f"It goes to {part.receptor!r}.", "Use one of the cell's receptors.")
     if part.dynamics and not isinstance(part.dynamics, Learning):
-        cause = f"A new synapse has no first state under {type(part.dynamics).__name__}."
-        raise invalid(part, cause, "Use a built-in learning rule, or none.")
+        cause = f"On {target.name}, synapses with its dynamics cannot form while the network runs."
+        raise invalid(part, cause, "Use PairSTDP, DopamineSTDP or no dynamics.")
 
 
 def new_delays(rule: Rewiring, dt: float) -> Array:

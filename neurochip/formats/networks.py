@@ -20,6 +20,7 @@ from neurochip.model import (
     cells,
     connectivity,
     defined_cells,
+    defined_rules,
     distributions,
     dynamics,
     equations,
@@ -60,6 +61,7 @@ _STORED = (
     *(network, output_functions, parameters, pooled, ports, rates, seeded, sources, stimuli),
     *(equations, synapse_equations, parts, timeline, trained_cells, lava_cells, lava_rules),
     rewiring,
+    defined_rules,
 )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pyNN.spiNNaker as sim
+import spynnaker_grids
 from pyNN.random import RandomDistribution
 from spynnaker.pyNN.utilities import neo_convertor
 
@@ -173,7 +174,30 @@ def connections():
         yield np.nan_to_num(list(projection.get("weight", "array")), nan=-1)
 
 
-HABITS = views, intervals_and_clearing, state, inputs, trials, connections
+def grids():
+    yield from spynnaker_grids.currents(5)
+
+
+def rewiring():
+    """On one row of cells, and with no other input, where the firmware's defects do not show."""
+    sim.setup(1.0)
+    times = [[float(t) for t in range(k, 40, 7)] for k in range(12)]
+    sources = sim.Population(12, sim.SpikeSourceArray(times))
+    cells = sim.Population(12, sim.IF_curr_exp())
+    for population in (sources, cells):
+        population.set_max_atoms_per_core(6)
+    formation = sim.DistanceDependentFormation((1, 12), 0.8, 3.0)
+    parts = sim.RandomSelection(), formation, sim.RandomByWeightElimination(2.0, 0.3)
+    kind = sim.StructuralMechanismStatic(*parts, 1e4, 1.5, (1.0, 4.0), 4, seed=3, weight=2.5)
+    projection = sim.Projection(sources, cells, sim.OneToOneConnector(), kind)
+    cells.record("gsyn_exc")
+    for _ in range(2):
+        sim.run(20)
+        yield sorted(map(tuple, projection.get(["weight", "delay"], "list")))
+    yield cells.spinnaker_get_data("gsyn_exc", as_matrix=True)
+
+
+HABITS = views, intervals_and_clearing, state, inputs, trials, connections, grids, rewiring
 
 if __name__ == "__main__":
     seen = {}

@@ -18,6 +18,7 @@ from neurochip.importing.scripts.runner import Script, play_script
 
 HERE = Path(__file__).parent
 HABITS = "views", "intervals_and_clearing", "state", "inputs", "trials", "connections"
+HABITS += "grids", "rewiring"
 pytestmark = pytest.mark.filterwarnings("ignore::neurochip.pynn.FindingWarning")
 
 

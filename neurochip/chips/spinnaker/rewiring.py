@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from neurochip.chips.spinnaker.fabric.limits import SpinnakerLimits
+from neurochip.chips.spinnaker.learning import binary_suffix
 from neurochip.compiler.circuit import Group, Pathway
 from neurochip.compiler.rewiring import MOST_IN_A_RUN
-from neurochip.model.dynamics import DopamineSTDP, PairSTDP
 from neurochip.model.parts import Projection
 from neurochip.support.errors import Refusal
 
@@ -76,18 +76,10 @@ def _check_rule(lead: Pathway, incoming: Sequence[Pathway]) -> None:
     for other in (x for x in incoming if x.plastic and not x.modulates and not lead.plastic):
         cause = f"Its weights are fixed, and those of {other.projection} learn on the same cores."
         raise _unfit(part, cause, f"Give it the same learning rule, {_ELSEWHERE}")
-    if part.rewiring.partner not in _BINARIES.get(rule_of(lead), ()):
+    if part.rewiring.partner not in _BINARIES.get(binary_suffix(lead) if lead.plastic else "", ()):
         cause = "sPyNNaker has no binary for that with its learning rule."
-        remedy = f'Use additive PairSTDP, or additive nearest pairs with "random", {_ELSEWHERE}'
+        remedy = 'Use additive PairSTDP, or additive NearestPairSTDP with the partner "random".'
         raise _unfit(part, cause, remedy)
-
-
-def rule_of(pathway: Pathway) -> str:
-    rule = pathway.projection.dynamics
-    if isinstance(rule, PairSTDP) and not rule.soft_potentiation:
-        return "stdp_mad_pair_additive"
-    modulated = "stdp_izhikevich_neuromodulation_pair_additive"
-    return modulated if isinstance(rule, DopamineSTDP) else "other" * bool(rule)
 
 
 def _check_arrivals(lead: Projection, incoming: Sequence[Pathway]) -> None:

@@ -26,15 +26,14 @@ __all__ = [
 _BYTES = 64
 
 
-class Convolution(StaticSynapse):
-    """The synapse type of a `ConvolutionConnector`, which has the weights."""
+class WeightlessSynapse(StaticSynapse):
+    """The synapse type of a connector that has the weights itself."""
 
     def __init__(self, delay: float | None = None) -> None:
         super().__init__(delay=delay)
 
 
-class PoolDense(Convolution):
-    """The synapse type of a `PoolDenseConnector`."""
+Convolution = PoolDense = WeightlessSynapse
 
 
 def _invalid(connector: Connector, cause: str, remedy: str) -> InvalidConnection:
@@ -153,7 +152,15 @@ class ConvolutionConnector(_Pooling):
         _require_room(projection, int(sources.prod() * shape.prod()))
         centres = _places(sources).T // self.pool_stride - shape // 2 + self.padding
         reached = (centres // self.strides - shape // 2)[:, None] + _places(shape).T
-        pre, k = np.nonzero(((reached >= 0) & (reached < targets)).all(axis=2))
+        # The firmware divides without a sign, and so loses the sources before the first centre.
+        kept = (centres >= 0) | (self.strides == 1)
+        pre, k = np.nonzero((kept[:, None] & (reached >= 0) & (reached < targets)).all(axis=2))
+        if (self.strides > 1).any():
+            message = (
+                "As on a board, its strides group the sources, and the kernel is then laid over "
+                "neighbouring targets. That is not the strided convolution of a trained network."
+            )
+            _note(projection, message, "For that, list the synapses, or use neurochip.Convolution.")
         self._add(
             projection, pre, reached[pre, k] @ [1, targets[0]], self.kernel_weights.ravel()[k]
         )
@@ -193,6 +200,12 @@ class PoolDenseConnector(_Pooling):
         weights = _filled(self, "weights", self.weights, (*pools, targets)).reshape(-1, targets)
         pool = _places(sources).T // self.pool_stride
         pre = np.flatnonzero((pool < pools).all(axis=1))
+        if np.ptp(self.pool_stride) or pre.size < len(pool):
+            message = (
+                "Given this script, a board reads wrong weights, as its pools are not square or "
+                "leave sources over. Here and in our deployment they are the script's own."
+            )
+            _note(projection, message)
         weights = weights[pool[pre] @ [pools[1], 1]].ravel()
         self._add(
             projection, np.repeat(pre, targets), np.tile(np.arange(targets), pre.size), weights
@@ -244,10 +257,13 @@ class KernelConnector(Connector):
         centres = self._post_start + targets * self._post_step
         centres = (centres - self._pre_start - 1) // self._pre_step + 1
         taken = centres[:, None] + offsets - self.shape_kernel // 2
-        sampled = (taken - self._pre_start) % self._pre_step == 0
-        post, k = np.nonzero((sampled & (taken >= 0) & (taken < self.shape_pre)).all(axis=2))
+        post, k = np.nonzero(((taken >= 0) & (taken < self.shape_pre)).all(axis=2))
         given = {name: kernel[k] for name, kernel in self._kernels.items()}
         projection.add_listed(taken[post, k] @ [self.shape_pre[1], 1], post, **given)
+
+
+def _note(projection: Any, message: str, remedy: str = "") -> None:
+    projection.state.note("vendor-defect", f"projection {projection.label!r}", message, remedy)
 
 
 def _require_room(projection: Any, synapses: int) -> None:

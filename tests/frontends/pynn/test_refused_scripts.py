@@ -61,14 +61,14 @@ def test_a_spynnaker_script_learns_them_too(script):
     text = """
         import pyNN.spiNNaker as sim
         sim.setup(1.0)
-        dual = sim.Population(8, sim.extra_models.IF_curr_dual_exp())
+        dual = sim.Population(8, sim.SpikeSourceInhGamma())
         cells = sim.Population(8, sim.IF_curr_exp(), n_steps_per_timestep=4)
         other = sim.Population(8, sim.IF_curr_exp())
         other.record(["spikes", "packets-per-timestep"])
-        sim.Projection(other, other, sim.KernelConnector(), sim.StaticSynapse())
+        sim.Projection(other, other, sim.OneToOneConnector(), sim.ElectricalSynapse())
         sim.run(1e9)
         other.get_data()
-        sim.extra_models.StocExp()
+        sim.MultiCompartmentNeuron()
     """
     # The last is behind hours of simulation.
     assert [line for line, _ in reasons(script(text))] == ["3", "4", "6", "7"]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
+from neurochip.chips.spinnaker.binaries import binary_of
 from neurochip.compiler.targets import load_target
 from neurochip.mapper.graph import Edge, GeneratedCode, Graph, Node
 from neurochip.mapper.resources import Price, Use, bits_for
@@ -28,6 +29,7 @@ class Inputs:
     modulated: bool = False
     apart: bool = False
     table_entries: int = 0
+    extra_history_bytes: int = 0
 
     def row_words(self, edge: Edge, synapses: Array) -> Array:
         """The words, without the header, of rows that hold so many synapses of a projection."""
@@ -37,10 +39,10 @@ class Inputs:
             return synapses + (synapses > 0)
         if not edge.plastic:
             return synapses
-        # The last spike's time and trace, then half a word for each target and each weight.
+        rule = binary_of(edge.rule)
         # Under dopamine, an eligibility joins the weight.
-        halves = (synapses + 1) // 2
-        return 2 * (synapses > 0) + halves + (synapses if self.modulated else halves)
+        halves = rule.fixed, 2 if self.modulated else rule.changing
+        return rule.header_words * (synapses > 0) + sum((synapses * x + 1) // 2 for x in halves)
 
 
 def inputs_of(graph: Graph) -> list[Inputs]:
@@ -52,6 +54,8 @@ def inputs_of(graph: Graph) -> list[Inputs]:
             own.plastic |= edge.plastic
             own.modulated |= edge.modulates
             own.apart |= edge.apart
+            if edge.plastic:
+                own.extra_history_bytes = binary_of(edge.rule).extra_bytes
             own.table_entries = max(own.table_entries, edge.table_entries)
     return inputs
 
@@ -121,6 +125,7 @@ class SpinnakerLimits(Table):
         used = self.ring_bytes(node, neurons, slots) + entries * self.sender_bytes
         if inputs.plastic or inputs.modulated:
             history = self.modulated_history_bytes if inputs.modulated else self.history_bytes
+            history += inputs.extra_history_bytes
             used += neurons * history + 2 * inputs.table_entries + _LEARNING_BYTES
         return used
 
