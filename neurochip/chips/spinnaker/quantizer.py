@@ -13,11 +13,11 @@ from neurochip.chips.spinnaker.fabric.limits import limits_of, sources_per_core
 from neurochip.chips.spinnaker.fixed_point import LARGEST, ONE, fix
 from neurochip.chips.spinnaker.hazards import hazards, overlap_gains, step_hazards
 from neurochip.chips.spinnaker.learning import (
-    RULES,
     check_inputs,
     quantized_learning,
     stepped_learning,
 )
+from neurochip.chips.spinnaker.natives import synapse_kernels
 from neurochip.chips.spinnaker.neurons import (
     DESIGNS,
     FixedPointDrive,
@@ -38,6 +38,7 @@ from neurochip.compiler.quantizer import VENDOR, Encoding, Quantizer, Setting, c
 from neurochip.compiler.synapse_kernel import Kernel, Plastic
 from neurochip.mapper.graph import Node
 from neurochip.model.cells import LIF, CurrAlpha
+from neurochip.model.defined_rules import WeightChange
 from neurochip.model.equations import Equations, equations_of
 from neurochip.model.parts import Population, Projection
 from neurochip.support.arrays import Array, Values
@@ -130,8 +131,8 @@ class SpinnakerQuantizer(Quantizer):
         return replace(group, findings=(*group.findings, *hazards(group, bounds, scales)))
 
     def encoding(self, pathway: Pathway, unit: Values, fixed: Mapping[str, int]) -> Encoding:
-        if pathway.modulates:
-            # Dopamine is signed, so a dose has one bit less.
+        if pathway.modulates or isinstance(pathway.projection.dynamics, WeightChange):
+            # Doses and changes are signed, and so have one bit less.
             return Encoding(step=1, levels=RING_SLOT_MOST >> 1)
         return Encoding(step=1, levels=RING_SLOT_MOST, wraps=bool(fixed.get(VENDOR)))
 
@@ -163,7 +164,7 @@ class SpinnakerQuantizer(Quantizer):
         return fix(np.clip(amplitudes * factor, -LARGEST, LARGEST)) / (ONE * factor)
 
     def kernels(self, model: object) -> Iterable[Kernel]:
-        return POISSON, *RULES, *(design.rule for design in DESIGNS.values())
+        return POISSON, *synapse_kernels(model), *(design.rule for design in DESIGNS.values())
 
     def node(self, versions: list[Group], plain: Node) -> Node:
         if _generated(versions[0].population):

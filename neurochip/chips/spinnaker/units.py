@@ -14,7 +14,8 @@ from neurochip.chips.spinnaker.fixed_point import LARGEST, ONE
 from neurochip.compiler.input_bounds import ASSUMED_RATE, InputBounds
 from neurochip.compiler.mean_field import TAU_SYN
 from neurochip.model.cells import LIF, AdaptiveCurrExp, CondExp, CurrAlpha, CurrDelta
-from neurochip.model.dynamics import DopamineSTDP, PairSTDP
+from neurochip.model.defined_rules import DopamineGated
+from neurochip.model.dynamics import DopamineSTDP, Learning
 from neurochip.support.arrays import Values
 
 NAMES = "voltage_bits", "current_bits"
@@ -27,6 +28,7 @@ _ROOM = 16
 _LEAST_RESISTANCE = 1 / 8
 # A typical weight, and a rate of learning, is to be this many bits' worth.
 _LEVELS = 1024
+_GATED = DopamineSTDP, DopamineGated
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def choose_units(
     """The coarsest that are fine enough, as far as there is room. `shifts` are fixed already."""
     if held and _fits(held, *_room(bounds, shifts, 1)):
         voltage, current = held.voltage, held.current
-    elif any(isinstance(item.projection.dynamics, DopamineSTDP) for item in bounds.pathways):
+    elif any(isinstance(x.projection.dynamics, _GATED) for x in bounds.pathways):
         # The eligibility shares the weights' unit, and its products have no bits to spare.
         voltage = current = 0
     else:
@@ -104,9 +106,8 @@ def _need(bounds: InputBounds) -> tuple[int, int, int]:
             # A ring slot holds likely input, and from there on finer units give no finer weights.
             full = 2 / bounds.likely[pathway.receptor].max(initial=1e-30)
             weights = max(weights, min(_LEVELS / ONE * pathway.stats.count / summed, full))
-        if isinstance(rule := pathway.projection.dynamics, PairSTDP) and not rule.soft_depression:
-            rates = [abs(float(x)) for x in (rule.a_plus, rule.a_minus) if x]
-            weights = max(weights, _LEVELS / ONE / min(rates, default=np.inf))
+        if isinstance(rule := pathway.projection.dynamics, Learning) and rule.increments:
+            weights = max(weights, _LEVELS / ONE / min(rule.increments))
         elif pathway.plastic:
             weights = max(weights, 2 / bounds.likely[pathway.receptor].max(initial=1e-30))
     if isinstance(cell, CondExp):

@@ -105,7 +105,7 @@ def _described(pathway: Pathway, unit: Array, native: bool) -> _Input:
         found = _Input(count, weights.mean(), weights.var(), weights.max(), bool(np.var(delays)))
     if isinstance(projection.dynamics, Learning):
         # Rounded, since a power of two must not come back from its conversion just below itself.
-        largest = max(found.largest, float(f"{projection.dynamics.w_max / least:.13g}"))
+        largest = max(found.largest, float(f"{projection.dynamics.largest / least:.13g}"))
         return found._replace(mean=largest, variance=0.0, largest=largest)
     return found
 
