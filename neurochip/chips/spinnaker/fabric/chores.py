@@ -1,5 +1,6 @@
 """What SpiNNaker's cores run, and what they do in every step whatever spikes there are."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -29,7 +30,9 @@ class Chores:
 
     def __init__(self, graph: Graph, node: Node, inputs: Sequence[Edge]) -> None:
         self.node = node
-        self.rule = next((edge.rule for edge in inputs if edge.plastic), "")
+        learning = list(filter(learns, inputs))
+        self.rule = next((edge.rule or "unnamed" for edge in learning), "")
+        self._attempts = max((x.rewiring.attempts for x in inputs if x.rewiring), default=0)
         self.regime = self.constant("regime") * (node.role == "poisson")
         self._fed = self._marked(*node.fed)
         self._recorded = {name: self._marked(own) for name, own in node.recorded.items()}
@@ -46,8 +49,8 @@ class Chores:
         senders = {edge.pre: graph.nodes[edge.pre].size * hertz(edge.pre) for edge in inputs}
         spikes, own = sum(senders.values()) or 1, float(np.mean(node.rates))
         self._rows = sum(senders[edge.pre] for edge in inputs) / spikes
-        learning = [edge for edge in inputs if edge.plastic]
         self._plastic_rows = sum(senders[edge.pre] for edge in learning) / spikes
+        self._unfiltered = 1 if self._attempts else min(self._plastic_rows, 1)
         arriving = sum(edge.count * hertz(edge.pre) for edge in learning)
         self._pairings = min(own * sum(edge.count for edge in learning) / (arriving or 1), HISTORY)
 
@@ -58,7 +61,9 @@ class Chores:
 
     def binary(self, role: str, helpers: int) -> Binary:
         split = role == "neuron" and helpers > 0
-        return Binary(role, self.node.cell, self.rule, split, self.node.instructions)
+        return Binary(
+            role, self.node.cell, self.rule, split, self.node.instructions, self._attempts > 0
+        )
 
     def records_spikes(self, core: CorePlan) -> bool:
         return core.holds_neurons and bool(self._spikes_recorded[core.neurons].any())
@@ -74,6 +79,9 @@ class Chores:
                 counts[operation] = np.count_nonzero(self.regime[neurons] == regime)
         elif core.role != "spike_array":
             counts[CoreOp.place] = self.node.receptors << max(bits_for(neurons.size), 1)
+        if core.role == "synapse":
+            counts[CoreOp.attempt] = math.ceil(self._attempts)
+            counts[CoreOp.own_attempt] = counts[CoreOp.attempt] * neurons.size / self.node.size
         if core.role == "neuron":
             counts[CoreOp.transfer] = helpers
             counts[CoreOp.added_place] = helpers * counts[CoreOp.place]
@@ -102,16 +110,21 @@ class Chores:
         rows = price("hit") + self._rows * price("row") + self._plastic_rows * price("plastic_row")
         plastic = price("plastic_synapse", "depression") + self._pairings * price("pairing")
         packet = price("packet", "queued") + _USUAL_SEARCH * price("search")
-        # Rows that learn are fetched for every packet.
-        always = rows * min(self._plastic_rows, 1)
-        own = counts @ cycles, spike, packet + always, rows - always, price("synapse"), plastic
-        return np.array(own) / CLOCK_HZ
+        # Rows that change are fetched for every packet.
+        always = rows * self._unfiltered
+        own = counts @ cycles, spike, packet + always, rows - always, price("synapse")
+        return np.array([*own, plastic if self.rule else price("synapse")]) / CLOCK_HZ
 
     def _marked(self, *neurons: Array) -> Array:
         marks = np.zeros(self.node.size, bool)
         for own in neurons:
             marks[own] = True
         return marks
+
+
+def learns(edge: Edge) -> bool:
+    """Whether its weights change. Those that are only rewired cost what static ones do."""
+    return edge.plastic and bool(edge.rule or not edge.rewiring)
 
 
 def chores_of(graph: Graph) -> list[Chores]:

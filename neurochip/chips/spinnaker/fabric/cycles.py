@@ -36,6 +36,9 @@ class CoreOp(IntEnum):
     faster_source = auto()
     sample = auto()
     sampled_value = auto()
+    # An attempt to rewire anywhere in the population, and one at a cell of this core.
+    attempt = auto()
+    own_attempt = auto()
 
     active_step = auto()
     firing = auto()
@@ -80,6 +83,7 @@ class Binary(NamedTuple):
     split: bool = False
     # For a step of one neuron whose code is generated.
     instructions: int = 0
+    rewires: bool = False
 
     @property
     def tables(self) -> list[tuple[str, str]]:
@@ -90,7 +94,8 @@ class Binary(NamedTuple):
         if self.split:
             return [*own, ("core", "split")]
         where = "combined" if self.role == "neuron" else "synapse"
-        return [*own, ("core", where), *[(f"{where}_rule", self.rule)] * bool(self.rule)]
+        own += [("core", where)] + [("core", "rewiring")] * self.rewires
+        return own + [(f"{where}_rule", self.rule)] * bool(self.rule)
 
 
 @cache

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurochip.chips.spinnaker.fabric.chores import helpers_of
+from neurochip.chips.spinnaker.fabric.chores import helpers_of, learns
 from neurochip.chips.spinnaker.fabric.cycles import CoreOp
 from neurochip.chips.spinnaker.fabric.keys import Keys
 from neurochip.chips.spinnaker.pair_rule import HISTORY
@@ -98,7 +98,7 @@ class Deliveries:
         counted = np.full((cores, cores), -1, np.int32)
         for number, block, key, post, delay in blocks():
             edge = edges[number]
-            kind = _DOSE if edge.modulates else _PLASTIC if edge.plastic else _STATIC
+            kind = _DOSE if edge.modulates else _PLASTIC if learns(edge) else _STATIC
             at = _appended(key, free)
             fills = (block.weight != 0) * _FILLS
             posts[at] = post
@@ -109,12 +109,15 @@ class Deliveries:
 
         # The filter lets every key of a sender with rows that learn pass, since none is empty.
         passing = matrices[..., _PLASTIC] + matrices[..., _DOSE] > 0
+        # A core that rewires has no filter.
+        rewired = {edge.post for edge in edges if edge.rewiring}
+        passing |= (matrices[..., _STATIC] > 0) & [core.node in rewired for core in mapping.cores]
         _add_deployed(mapping, matrices, passing)
         senders, unfiltered = np.nonzero(passing)
         rows = matrices, senders.searchsorted(np.arange(cores + 1)), unfiltered.copy()
-        learning = {edge.post for edge in edges if edge.plastic or edge.modulates}
-        learns = keys.of_neurons([k in learning for k in range(len(graph.nodes))])
-        learner = np.where(learns, learns.cumsum() - 1, -1)
+        learning = {edge.post for edge in edges if learns(edge) or edge.modulates}
+        lists = keys.of_neurons([k in learning for k in range(len(graph.nodes))])
+        learner = np.where(lists, lists.cumsum() - 1, -1)
         ring = places.cumsum() - places
         self._places = int(places.sum())
         self._table = _Table(
