@@ -25,9 +25,10 @@ def regrouped(graph: Graph, plain: Partition, generator: np.random.Generator) ->
         if part.holds_neurons:
             cores[part.node].append(part.neurons.size)
     # Neurons that share a random generator stay together, or their spikes would change.
-    free = [
-        len(own) > 1 and not n.generator_size for own, n in zip(cores, graph.nodes, strict=True)
-    ]
+    # So do those whose order decides what is learned.
+    bound = {k for k, node in enumerate(graph.nodes) if node.generator_size}
+    bound |= {edge.pre for edge in graph.edges if edge.joint}
+    free = [len(own) > 1 and k not in bound for k, own in enumerate(cores)]
     if not any(free) or (weights := structured_sample(graph, generator)) is None:
         return None
     sizes = [

@@ -150,9 +150,12 @@ def check_synapses(mapping: Mapping, tables: RoutingTables, graph: Graph) -> Non
         pairs, matrix = np.unique(sender * count + receiver, return_inverse=True)
         due.append(pairs)
         longest = np.zeros(pairs.size, np.int64)
-        if edge.plastic:
-            halfwords = lengths * (2 if edge.post in modulated else 1)
-            lengths = 2 + -(-lengths // 2) + -(-halfwords // 2)
+        if edge.rule == "spinnaker_changer":
+            lengths = 1 + lengths
+        elif edge.plastic:
+            halfwords = lengths * (2 if edge.post in modulated or "recurrent" in edge.rule else 1)
+            traced = not edge.rule.endswith(("nearest_pair", "single", "changeable"))
+            lengths = 1 + traced + -(-lengths // 2) + -(-halfwords // 2)
         np.maximum.at(longest, matrix, lengths + int(edge.modulates))
         sender, receiver = np.divmod(pairs, count)
         np.maximum.at(longest_row, receiver, longest)

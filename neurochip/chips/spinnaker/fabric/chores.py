@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from neurochip.chips.spinnaker.fabric.cycles import CLOCK_HZ, Binary, CoreOp, prices_of
-from neurochip.chips.spinnaker.pair_rule import HISTORY
+from neurochip.chips.spinnaker.history import HISTORY
 from neurochip.chips.spinnaker.poisson import FAST, FASTER, SLOW
 from neurochip.mapper.activity import current_edges
 from neurochip.mapper.graph import Edge, Graph, Node

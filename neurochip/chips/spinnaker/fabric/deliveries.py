@@ -9,7 +9,7 @@ import numpy as np
 from neurochip.chips.spinnaker.fabric.chores import helpers_of, learns
 from neurochip.chips.spinnaker.fabric.cycles import CoreOp
 from neurochip.chips.spinnaker.fabric.keys import Keys
-from neurochip.chips.spinnaker.pair_rule import HISTORY
+from neurochip.chips.spinnaker.history import HISTORY
 from neurochip.mapper.activity import current_edges
 from neurochip.mapper.graph import Graph
 from neurochip.mapper.mapping import Mapping
