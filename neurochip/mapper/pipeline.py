@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from os import PathLike
 
 import numpy as np
@@ -47,8 +47,7 @@ def map_graph(
     fixed = None if machine is None else described_machine(target, fabric.machines, machine)
     _refuse_long_delays(graph, target)
     stages = _Stages(graph, target, fabric, fabric.partition, fixed, seed)
-    dense = stages.partition()
-    mapping = _spread(stages, dense, placer) or _placed(stages, dense, placer)
+    mapping = _spread(stages, placer) or _placed(stages, placer)
     small = sum(edge.count for edge in graph.edges) <= FULLY_CHECKED_SYNAPSES
     (check_mapping if small else check_layout)(mapping, graph)
     return mapping
@@ -63,9 +62,27 @@ class _Stages:
     fixed: Machine | None
     seed: int
 
-    def partition(self, orders: list[Array] | None = None) -> Partition:
-        orders = orders or [np.arange(node.size, dtype=np.int32) for node in self.graph.nodes]
+    # The mapping does not change with the network's seed, unless its synapses do.
+    generator: np.random.Generator = field(
+        init=False, default_factory=partial(np.random.default_rng, 0)
+    )
+
+    @cached_property
+    def plain(self) -> Partition:
+        orders = [np.arange(node.size, dtype=np.int32) for node in self.graph.nodes]
         return self.partitioner(self.graph, self.target, orders)
+
+    @cached_property
+    def grouped(self) -> Partition:
+        """With connected neurons together, or else the plain one."""
+        from neurochip.mapper.locality.bisect import regrouped
+
+        with suppress(Refusal):
+            if orders := regrouped(self.graph, self.plain, self.generator):
+                grouped = self.partitioner(self.graph, self.target, orders)
+                if len(grouped.parts) <= len(self.plain.parts) * (1 + _MOST_GROWTH):
+                    return grouped
+        return self.plain
 
     def place(self, partition: Partition, placer: Placer) -> tuple[Machine, Array]:
         return place(partition, self.target, self.fabric.machines, self.fixed, placer, self.seed)
@@ -88,27 +105,35 @@ class _Stages:
         return Mapping(self.target, machine, cores, routes.tables, self.fabric, findings)
 
 
-def _spread(stages: _Stages, dense: Partition, placer: str) -> Mapping | None:
+def _spread(stages: _Stages, placer: str) -> Mapping | None:
     """On more cores, if that helps them keep up. Fewer are tried while the machine refuses."""
-    spread, fixed = stages.fabric.spread, stages.fixed
+    spread, fixed, dense = stages.fabric.spread, stages.fixed, stages.plain
     most = fixed.core_router.size if fixed else _MOST_SPREAD * len(dense.parts)
+    if spread and placer not in PLACERS and _spans_routers(stages):
+        # Cores of connected neurons hear less, and may need less spreading.
+        dense = stages.grouped
     while spread and most > len(dense.parts) > 0:
         if not (partitioner := spread(stages.graph, stages.target, dense, most)):
             break
         wider = replace(stages, partitioner=partitioner)
         with suppress(Refusal):
-            partition = wider.partition()
-            most = min(most, len(partition.parts))
-            if _warnings(partition) <= _warnings(dense):
-                return _placed(wider, partition, placer)
+            most = min(most, len(wider.plain.parts))
+            if _warnings(wider.plain) <= _warnings(dense):
+                return _placed(wider, placer)
         most = int(most * _RETREAT)
     return None
 
 
-def _placed(stages: _Stages, partition: Partition, placer: str) -> Mapping:
+def _spans_routers(stages: _Stages) -> bool:
+    with suppress(Refusal):
+        return not _on_one_router(*stages.place(stages.plain, in_order))
+    return True
+
+
+def _placed(stages: _Stages, placer: str) -> Mapping:
     if placer in PLACERS:
-        return stages.route(partition, *stages.place(partition, PLACERS[placer]))
-    return _least_traffic(stages.graph, _candidates(stages, partition))
+        return stages.route(stages.plain, *stages.place(stages.plain, PLACERS[placer]))
+    return _least_traffic(stages.graph, _candidates(stages, stages.plain))
 
 
 def _candidates(stages: _Stages, plain: Partition) -> Iterator[Callable[[], Mapping]]:
@@ -127,16 +152,8 @@ def _candidates(stages: _Stages, plain: Partition) -> Iterator[Callable[[], Mapp
                 yield partial(stages.route, plain, *nearby)
 
     from neurochip.mapper.locality.anneal import annealed, exchanges
-    from neurochip.mapper.locality.bisect import regrouped
 
-    # The mapping does not change with the network's seed, unless its synapses do.
-    graph, generator = stages.graph, np.random.default_rng(0)
-    partition = plain
-    with suppress(Refusal):
-        if orders := regrouped(graph, plain, generator):
-            grouped = stages.partition(orders)
-            if len(grouped.parts) <= len(plain.parts) * (1 + _MOST_GROWTH):
-                partition = grouped
+    graph, partition, generator = stages.graph, stages.grouped, stages.generator
     with suppress(Refusal):
         machine, seats = stages.place(partition, beside_targets)
         if partition is not plain:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from mapper_graphs import all_copies, cells, limited, map_graph, random_edge, recurrent
+from mapper_graphs import all_copies, cells, edge, limited, map_graph, random_edge, recurrent
 
 import neurochip as nc
 from neurochip.compiler.targets import load_target
@@ -100,3 +100,13 @@ def test_cores_are_not_spent_on_what_sources_that_cannot_be_cut_would_undo():
     noise = Node("noise", 500, "poisson", generator_size=500, constants={"regime": 2})
     mapping, needed = mapped(replace(graph, nodes=[*graph.nodes, noise]))
     assert (len(mapping.cores), spread(mapping)) == (6, []) and needed > 2.5
+
+
+def test_cores_that_keep_up_once_connected_neurons_are_together_are_not_spread():
+    generator, nodes = np.random.default_rng(0), [cells("modules", 5120, rates=30.0)]
+    sources, order = np.repeat(np.arange(5120), 20), generator.permutation(5120)
+    targets = sources // 256 * 256 + generator.integers(256, size=sources.size)
+    graph = Graph(nodes, [edge(nodes, 0, 0, order[sources], order[targets])], 1.0)
+    assert len(mapped(graph, placer="nearby")[0].cores) > 20
+    mapping, needed = mapped(graph)
+    assert len(mapping.cores) == 20 and needed * MARGIN < 1
