@@ -14,7 +14,7 @@ from neurochip.model.connectivity import Connectivity, Held
 from neurochip.model.connectors.convolution import Convolution
 from neurochip.model.sources import mean_rate
 from neurochip.model.target import Target
-from neurochip.support.arrays import Values
+from neurochip.support.arrays import Array, Values
 from neurochip.support.errors import ModelError
 
 
@@ -67,8 +67,6 @@ def build_graph(
             position[pathway.projection.pre],
             position[pathway.projection.post],
             *_routed(pathway, circuits[-1]),
-            pathway.stats.longest_delay,
-            pathway.stats.fan_in,
             pathway.registers.get("bits", 16),
             pathway.projection.origin,
             plastic=pathway.changes and not pathway.modulates,
@@ -87,11 +85,14 @@ def build_graph(
     return Graph(nodes, edges, network.dt, network.slowdown)
 
 
-def _routed(pathway: Pathway, circuit: Circuit) -> tuple[Connectivity, int]:
+def _routed(pathway: Pathway, circuit: Circuit) -> tuple[Connectivity, int, int, Array]:
+    """An edge's synapses, their number, their longest delay and their fan-in."""
+    stats = pathway.stats
     if not pathway.rewiring:
-        return pathway.synapses, pathway.stats.count
+        return pathway.synapses, stats.count, stats.longest_delay, stats.fan_in
     synapses = when_full(pathway, circuit.groups[pathway.projection.pre].population.size)
-    return Held((synapses,)), synapses.pre.size
+    fan_in = np.bincount(synapses.post, minlength=stats.fan_in.size)
+    return Held((synapses,)), synapses.pre.size, stats.longest_delay, fan_in
 
 
 def _rewiring(pathway: Pathway) -> Rewires | None:

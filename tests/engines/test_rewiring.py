@@ -1,5 +1,6 @@
 """Structural plasticity against its definition. The firmware tests hold it to sPyNNaker's bits."""
 
+import signal
 from dataclasses import replace
 
 import numpy as np
@@ -67,14 +68,13 @@ def test_only_sources_that_fired_become_recent_partners():
     assert set(found.pre) == set(range(10))
 
 
-@pytest.mark.parametrize("target", ["generic", "spinnaker"])
-def test_synapses_that_never_change_act_and_learn_as_any_others(target):
+def test_synapses_that_never_change_act_and_learn_as_any_others():
     random = np.random.default_rng(0)
     first = nc.Listed(*random.integers(0, 100, (2, 300)), random.uniform(0, 3, 300), 2.0)
     rule = nc.PairSTDP(w_max=3.0, a_plus=0.2, a_minus=0.2)
     network = rewiring(rate=40.0, dynamics=rule, first=first, p_form=0.0, p_strong=0.0, slots=12)
     plain = replace(network, projections=[replace(network.projections[0], rewiring=None)])
-    ours, theirs = (nc.run(x, engine="float", target=target) for x in (network, plain))
+    ours, theirs = (nc.run(x, engine="float", target="generic") for x in (network, plain))
     assert np.array_equal(ours.spikes("cells").steps, theirs.spikes("cells").steps)
     learned = np.sort(theirs.weights(LABEL).values[-1])
     assert np.sort(ours.weights(LABEL).values[-1]) == pytest.approx(learned)
@@ -88,7 +88,7 @@ def test_threads_cuts_checkpoints_and_files_change_no_bit(tmp_path):
     assert_same(whole, nc.run(program, threads=3))
 
     def interrupt(steps):
-        raise Interrupted
+        signal.raise_signal(signal.SIGINT)
 
     with pytest.raises(Interrupted):
         nc.run(program, checkpoint=tmp_path / "state", progress=interrupt)

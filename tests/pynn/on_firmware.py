@@ -32,4 +32,5 @@ def prepare():
 if __name__ == "__main__":
     prepare()
     sys.argv = sys.argv[1:]
+    sys.path.insert(0, str(Path(sys.argv[0]).parent))
     runpy.run_path(sys.argv[0], run_name="__main__")

@@ -188,7 +188,7 @@ def rewiring():
         population.set_max_atoms_per_core(6)
     formation = sim.DistanceDependentFormation((1, 12), 0.8, 3.0)
     parts = sim.RandomSelection(), formation, sim.RandomByWeightElimination(2.0, 0.3)
-    kind = sim.StructuralMechanismStatic(*parts, 1e4, 1.5, (1.0, 4.0), 4, seed=3, weight=2.5)
+    kind = sim.StructuralMechanismStatic(*parts, 1e4, 1.5, 3.0, 4, seed=3, weight=2.5)
     projection = sim.Projection(sources, cells, sim.OneToOneConnector(), kind)
     cells.record("gsyn_exc")
     for _ in range(2):
