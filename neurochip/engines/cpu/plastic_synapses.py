@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,6 @@ from neurochip.engines.cpu.kernels.sorting import take_places
 from neurochip.engines.cpu.layout import Layout
 from neurochip.engines.cpu.pending_input import ARRIVAL
 from neurochip.model.connectivity import Connectivity, Synapses
-from neurochip.model.lava_rules import LavaRule
 from neurochip.model.recording import Trace
 from neurochip.support.arrays import Array, Values
 from neurochip.support.copying import copy_with_own
@@ -139,7 +139,7 @@ class PlasticSynapses:
     def weights(self, step: int, dt: float) -> Trace:
         """One sample of every weight, signed, in the order of the stream."""
         raw, units = world().summed(self.in_stream_order(self.synapses["weight"])), self._units()
-        if self._unit_varies():
+        if self._unit_varies:
             units = world().summed(self.in_stream_order(units))
         sign = self.post.population.cell.inputs[self.pathway.receptor].sign
         members = np.arange(raw.size, dtype=np.int32)
@@ -157,9 +157,9 @@ class PlasticSynapses:
         if self.pathway.projection.synapses is old.pathway.projection.synapses:
             self.synapses["weight"] = self._converted(old, exactly)
         if self.rule is old.rule:
-            # The tags of a `LavaRule` are only first values, unless the rule is new.
+            # The user's own variables are given only as first values, unless the rule is new.
             dynamics = self.pathway.projection.dynamics
-            same = isinstance(dynamics, LavaRule) and dynamics is old.pathway.projection.dynamics
+            same = self.rule.readable and dynamics is old.pathway.projection.dynamics
             given = () if same else self.plastic.synapses
             for name in self.rule.synapse.keys() - {"weight", *given}:
                 self.synapses[name] = old.in_stream_order(old.synapses[name])[self.ids]
@@ -168,7 +168,7 @@ class PlasticSynapses:
 
     def _converted(self, old: "PlasticSynapses", exactly: bool) -> Array:
         weight, units = old.in_stream_order(old.synapses["weight"])[self.ids], old._units()
-        units = old.in_stream_order(units)[self.ids] if old._unit_varies() else units
+        units = old.in_stream_order(units)[self.ids] if old._unit_varies else units
         weight = weight * (units / self._units())
         if self.synapses["weight"].dtype.kind == "f":
             return weight
@@ -236,13 +236,14 @@ class PlasticSynapses:
         ordered[self.ids] = column
         return ordered
 
+    @cached_property
     def _unit_varies(self) -> bool:
         return bool(np.ptp(self.post.weight_unit(self.pathway.receptor)))
 
     def _units(self) -> Array:
         """One, or one for each synapse."""
         unit = self.post.each(self.post.weight_unit(self.pathway.receptor))
-        posts = self.synapses["post"] if self._unit_varies() else slice(1)
+        posts = self.synapses["post"] if self._unit_varies else slice(1)
         return unit[posts] * self.plastic.weight_step
 
 
