@@ -37,7 +37,6 @@ from neurochip.support.errors import Refusal
 MOST_TABLE_ENTRIES = 24_000
 BOUNDS = "w_min", "w_max", "c_min", "c_max"
 RATES = "a_plus", "a_minus", "a3_plus", "a3_minus"
-RULES = tuple(kernel_of(name, True) for name in ("pair", "dopamine", DOSES))
 _WINDOWS = "pre_window", "post_window"
 _ONE_BOUND = "and a core has one w_max for all."
 
