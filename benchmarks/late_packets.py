@@ -27,9 +27,11 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    # The list of packets is for one stretch in which nothing changes.
+    # The list of packets is for one stretch in which nothing changes, and no synapse rewires.
     cases = (
-        x for x in conformance_networks(options.count, options.seed) if len(x[0].epochs()) == 1
+        (network, own)
+        for network, own in conformance_networks(options.count, options.seed)
+        if len(network.epochs()) == 1 and not any(x.rewiring for x in network.projections)
     )
     totals = Counter[str]()
     while programs := [nc.compile(network, **own) for network, own in islice(cases, BATCH)]:

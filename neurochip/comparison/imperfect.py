@@ -20,7 +20,7 @@ from neurochip.model.samples import Samples
 from neurochip.support.verdict import Outcome
 
 Attempting = Callable[[Imperfections], ImperfectAttempt]
-_MOST_DOUBLINGS, _MOST_TENTHS = 12, 4
+_SLOWEST, _MOST_TENTHS = 10_000, 4
 _TIME, _BURSTS = "that cores run out of time", "that bursts of packets fill the queues"
 _DROPS = "the dropped packets"
 
@@ -34,46 +34,39 @@ def imperfect_rung(
 
 
 def _diagnosis(attempting: Attempting, first: ImperfectAttempt) -> Iterator[FurtherRun]:
-    """The machine gets more time for as long as it lacks any, and then drops ever less."""
-    last, options = first, ""
+    """Each fault is tried alone. The machine then gets the time that it lacks, and drops less."""
+    asked, last = first.run.imperfections, first
 
-    def remedy(tried: str) -> FurtherRun:
+    def fails(machine: Imperfections) -> bool:
+        return machine == asked or attempting(machine).outcome == "failed"
+
+    if first.run.total.overloaded and fails(replace(asked, drop=0.0)):
+        cause = _TIME if _lacks_time(first) else _BURSTS
+        yield FurtherRun("cause", NAME, cause, True, busiest(first.run))
+    if asked.drop and fails(replace(asked, slowdown=None)):
+        yield FurtherRun("cause", NAME, _DROPS, True, "it fails with those alone")
+
+    def remedies() -> Iterator[Imperfections]:
+        machine = asked
+        while _lacks_time(last) and (machine.slowdown or 0) < _SLOWEST:
+            yield (machine := replace(machine, slowdown=math.ceil(2 * (machine.slowdown or 0))))
+        for tenths in range(1, _MOST_TENTHS + 1):
+            if last.run.total.dropped:
+                yield replace(machine, drop=float(f"{asked.drop / 10**tenths:.3g}"))
+
+    for machine in remedies():
+        changed = [x for x in ("slowdown", "drop") if getattr(machine, x) != getattr(asked, x)]
+        tried = " and ".join(f"--{name} {getattr(machine, name):g}" for name in changed)
+        if (last := attempting(machine)).untested and "drop" in changed:
+            return
         result = f"{last.run.total}, and {last.result}"
-        return FurtherRun("remedy", NAME, tried, last.outcome == "passed", result)
-
-    for _ in range(_MOST_DOUBLINGS):
-        machine, total = last.run.imperfections, last.run.total
-        if not (machine.slowdown and (total.overruns or total.late)):
-            break
-        slower = math.ceil(2 * machine.slowdown)
-        last, options = attempting(replace(machine, slowdown=slower)), f"--slowdown {slower} and "
-        yield remedy(f"--slowdown {slower}")
-        if last.outcome == "passed" or (last.measured == "passed" and last.outcome != "failed"):
-            yield FurtherRun("cause", NAME, _TIME, True, busiest(first.run))
-            return
-    machine = last.run.imperfections
-    if last.run.total.overflowed:
-        timeless = attempting(replace(machine, slowdown=None))
-        if timeless.measured == "passed":
-            result = f"{busiest(last.run)}, which no slow-down mends, and it passes with room"
-            yield FurtherRun("cause", NAME, _BURSTS, True, result)
-            return
-    if not last.run.total.dropped:
-        return
-    if last.run.total.overloaded:
-        result = "it fails on a machine that has all the time and room that it needs"
-    else:
-        result = "nothing else sets that machine apart from the emulator"
-        result = f"it fails with {options[:-5]} too, and {result}" if options else result
-    yield FurtherRun("cause", NAME, _DROPS, True, result)
-    for tenths in range(1, _MOST_TENTHS + 1):
-        drop = float(f"{machine.drop / 10**tenths:.3g}")
-        last = attempting(replace(machine, drop=drop))
-        if last.untested:
-            return
-        yield remedy(f"{options}--drop {drop:g}")
+        yield FurtherRun("remedy", NAME, tried, last.outcome == "passed", result)
         if last.outcome == "passed":
             return
+
+
+def _lacks_time(attempt: ImperfectAttempt) -> bool:
+    return bool(attempt.run.total.overruns or attempt.run.total.late)
 
 
 def attempting_for(made: Comparison, ladder: LadderRun, samples: Samples | None) -> Attempting:
@@ -139,10 +132,4 @@ def _by_accuracy(
 
 def _how(found: Distance) -> str:
     words = f"{found} are" if found.batch.accuracy is None else str(found)
-    if found.keeps_outputs or found.error is None:
-        return words
-    words += (
-        f", but the outputs are off by {found.error:.1%} ({found.allowed_error:.0%} is allowed)"
-    )
-    words += f" and their spikes by {found.rate:+.1%}" if found.rate is not None else ""
-    return words.replace("%", " %").replace("  %", " %")
+    return words if found.keeps_outputs or found.error is None else f"{words}. {found.errors}"

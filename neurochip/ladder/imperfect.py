@@ -82,9 +82,11 @@ class ImperfectRung(Judged):
             "inconclusive": f"{machine}, {self.name} is not shown to keep its result.",
         }[outcome]
         remedies = [x for x in self.trials if x.kind == "remedy"]
-        tried = [f"Tried with {x.tried}, it passes: {x.result}." for x in remedies if x.held]
+        tried = [
+            f"Tried with {x.tried}, it keeps its result: {x.result}." for x in remedies if x.held
+        ]
         if not tried and remedies:
-            tried = [f"Tried with up to {remedies[-1].tried}, it does not pass."]
+            tried = [f"Tried as far as {remedies[-1].tried}, it still does not pass."]
         return Verdict(outcome, headline, [*self._reasons()], tried)
 
     def _reasons(self) -> Iterator[str]:
@@ -98,9 +100,10 @@ class ImperfectRung(Judged):
             yield "No packet happened to be dropped, so drop more of them, or run for longer."
         if attempt.outcome == "passed" and total.overruns:
             yield "A core that overruns also takes some input early, which is not emulated."
-        for trial in self.trials:
-            if trial.kind == "cause" and trial.held:
-                yield f"The cause is {trial.tried}: {trial.result}."
+        causes = [trial for trial in self.trials if trial.kind == "cause"]
+        for number, trial in enumerate(causes):
+            start = "Another" if number else "One cause" if len(causes) > 1 else "The cause"
+            yield f"{start} is {trial.tried}: {trial.result}."
 
     def qualify(self, ideal: Verdict) -> Verdict:
         """Join a verdict on the ideal machine with this one.
@@ -121,9 +124,10 @@ class ImperfectRung(Judged):
     def section(self, most: int) -> Section:
         """For a page: the verdict, the counts of `most` populations, and every further run."""
         section, tried = faults_section(self.run, most), trials_table(self.trials)
-        return Section(
-            section.title, [Banner(self.judgement), *section.blocks, tried], section.note
-        )
+        # The verdict at the head of the page has the reasons.
+        own = Banner(Verdict(*self.judgement[:2]))
+        blocks = [own, *section.blocks, Section("Further runs", [tried])]
+        return Section(section.title, blocks, section.note)
 
     def to_dict(self) -> dict[str, Any]:
         """The verdict, the machine and its counts, as JSON values."""

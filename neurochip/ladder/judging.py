@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from neurochip.compiler.program import Program
+from neurochip.compiler.targets import load_target
 from neurochip.engines.registry import ENGINES
 from neurochip.ladder.accuracy.running import accuracy_of, program_for
 from neurochip.ladder.attractors import chosen_populations, compare_attractors
@@ -20,6 +21,7 @@ from neurochip.model.originals import SignalOriginal
 from neurochip.model.recording import Recording
 from neurochip.model.samples import Samples
 from neurochip.model.target import Target
+from neurochip.support.defaults import DEFAULT_TARGET
 from neurochip.support.errors import ModelError
 from neurochip.support.findings import losses_in
 
@@ -35,6 +37,8 @@ def judge(
     """What `compare` finds before any diagnosis, and the runs that a diagnosis would go on from."""
     runner, recording, accuracy = method.runner, method.recording, None
     network = model.network if isinstance(model, Program) else model
+    chip = model.target if isinstance(model, Program) else load_target(target or DEFAULT_TARGET)
+    ENGINES["emulator"].require_able(method.imperfections, chip)
     if samples is not None:
         compiled = program_for(model, target, samples, options)
         if samples.judged:
@@ -44,7 +48,6 @@ def judge(
     else:
         duration = recording.duration if recording and duration is None else duration
         compiled = program_of(model, target, duration, options)
-    ENGINES["emulator"].require_able(method.imperfections, compiled.target)
     given = [_recorded_rung(compiled, recording, runner)] if recording else []
     reference = choose_reference(method.reference, network, compiled.stepped)
     ladder = LadderRun(compiled, method, reference)

@@ -52,7 +52,7 @@ def compared(*machine, **options):
 
 
 def named(option, verdict):
-    return float(re.search(rf"Tried with .*--{option} ([\d.e-]+).*?, it passes", verdict)[1])
+    return float(re.search(rf"Tried with .*--{option} ([\d.e-]+).*?, it keeps", verdict)[1])
 
 
 def command(*arguments):
@@ -82,7 +82,7 @@ def test_an_overloaded_machine_fails_and_the_slow_down_that_it_names_passes(tmp_
 
 def test_with_both_faults_the_remedy_mends_both():
     verdict = compared(0.5, 0.02).verdict
-    assert "The cause is the dropped packets" in verdict
+    assert "One cause is that cores run out" in verdict and "Another is the dropped" in verdict
     assert compared(named("drop", verdict), named("slowdown", verdict)).passed
 
 

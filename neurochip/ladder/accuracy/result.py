@@ -114,6 +114,14 @@ class Distance:
             return "failed" if _is_rare(worse, count, TOLERANCE / 100) else "inconclusive"
         return "failed" if _is_rare(worse, worse + better, 0.5) else "inconclusive"
 
+    @property
+    def errors(self) -> str:
+        """In words, for outputs that have an `error`."""
+        words = f"The outputs are off by {self.error:.1%} ({self.allowed_error:.0%} is allowed)"
+        if self.rate is not None:
+            words += f", and their spikes by {self.rate:+.1%} ({RATE_TOLERANCE:.0%})"
+        return words.replace("%", " %")
+
     def __str__(self) -> str:
         count, (worse, better) = len(self.reference), self.moves
         words = f"the outputs of {self.same:,} of {count:,} samples are the same"
@@ -321,11 +329,7 @@ class Accuracy(Judged):
             words += ": {} from right to wrong, {} the other way".format(*found.moves)
         yield f"{words}."
         if found.error is not None:
-            allowed = f"{found.allowed_error:.0%} is allowed"
-            words = f"The outputs are off by {found.error:.1%} ({allowed})"
-            if found.rate is not None:
-                words += f", and their spikes by {found.rate:+.1%} ({RATE_TOLERANCE:.0%})"
-            yield f"{words}.".replace("%", " %")
+            yield f"{found.errors}."
         rung = self.costliest
         yield f"The {rung.name} rung costs most, through {rung.cause}."
         if self.layers and self.imported:

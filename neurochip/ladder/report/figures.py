@@ -36,7 +36,7 @@ _COLOURS = {
     "float": BLUE,
     "stock": "#4db3c9",
     "quantized": ORANGE,
-    "imperfect": "#b5403a",
+    "imperfect": "#5b2a86",
 }
 _COLOURS |= dict(zip(APPROXIMATIONS, cycle(("#8a4fb0", "#c2417f"))))
 _ROWS, _SPIKES_PER_ROW, _DOTS = 16, 25, 2000

@@ -14,6 +14,7 @@ from neurochip.compiler.synapse_kernel import SUMMED_MOST
 from neurochip.engines.cpu.imperfect.records import COLOURS, LATE, MISSED, TALLIES, MachineArrays
 from neurochip.engines.cpu.kernels.intrinsics import array_at, call
 from neurochip.engines.cpu.kernels.records import LINK
+from neurochip.engines.cpu.kernels.sorting import sort_keys
 from neurochip.support.arrays import Array
 
 _TALLIES = len(TALLIES)
@@ -126,18 +127,30 @@ def _learn_alone(machine: MachineArrays, plastic: Any, heard: Any, row: int, ste
 
 
 @scalar
+def sort_heard(machine: MachineArrays) -> None:
+    """By sender, as on the ideal machine. A rule that draws random numbers feels the order."""
+    for at in range(machine.used[0]):
+        machine.order[at] = machine.heard[at].neuron << 32 | at
+    sort_keys(machine.order, machine.used[0])
+    for at in range(machine.used[0]):
+        machine.order[at] &= 0xFFFF_FFFF
+
+
+@scalar
 def learn(machine: MachineArrays, plastic: Any, spikes: Array, step: int) -> None:
     """Give a projection's rule the spikes of its targets, and the packets that they heard."""
-    listing, heard, used = machine.listing, machine.heard[: machine.used[0]], 0
+    listing, order, used = machine.listing, machine.order[: machine.used[0]], 0
     for spike in spikes[: 0 if plastic.apart else spikes.size]:
         listing[used].neuron, listing[used].count = spike.neuron, spike.count
         used += 1
-    for packet in heard:
+    for at in order:
+        packet = machine.heard[at]
         if packet.own and machine.cores[packet.core].population == plastic.population:
             listing[used].neuron, listing[used].count = packet.neuron, packet.count
             used += 1
     fired, in_time = used, True
-    for packet in heard:
+    for at in order:
+        packet = machine.heard[at]
         row = _row_in(machine, plastic, packet)
         if row >= 0:
             listing[used].neuron, listing[used].count = row, packet.count
@@ -147,7 +160,8 @@ def learn(machine: MachineArrays, plastic: Any, spikes: Array, step: int) -> Non
                 in_time = False
     function = array_at(plastic.job, 1, LINK)[0].function
     call(function, plastic.job, step, used if in_time else fired)
-    for packet in heard[: 0 if in_time else heard.size]:
+    for at in order[: 0 if in_time else order.size]:
+        packet = machine.heard[at]
         row = _row_in(machine, plastic, packet)
         if row >= 0:
             _learn_alone(machine, plastic, packet, row, step)

@@ -14,6 +14,7 @@ from neurochip.engines.cpu.imperfect.delivery import (
     learn,
     pass_on,
     slot_of,
+    sort_heard,
     tally,
 )
 from neurochip.engines.cpu.imperfect.records import DROPPED, PACKETS, MachineArrays
@@ -48,6 +49,7 @@ def _machine_at(address: int) -> MachineArrays:
         array_at(at.inputs, at.inputs_size, np.int32),
         array_at(at.plastic, at.plastic_size, records.PLASTIC),
         array_at(at.heard, at.heard_size, records.HEARD),
+        array_at(at.order, at.order_size, np.int64),
         array_at(at.listing, at.listing_size, SPIKE),
         array_at(at.senders, at.senders_size, np.int64),
         array_at(at.log, at.log_size, records.HANDLED),
@@ -142,6 +144,7 @@ def _advance(address: int, step: int, fired: int) -> int:
     else:
         for spike in listed:
             _send(machine, spike.neuron, spike.count, step, step, 0)
+    sort_heard(machine)
     for plastic in machine.plastic:
         learn(machine, plastic, spikes, step)
     pass_on(machine, step)

@@ -83,6 +83,7 @@ class PendingPackets(PendingInput):
             inputs=self.inputs,
             plastic=plastic,
             heard=np.empty(heard, records.HEARD),
+            order=np.empty(heard, np.int64),
             listing=np.empty(tables.keys.size + 2 * heard + 1, SPIKE),
             senders=np.zeros(tables.cores.size, np.int64),
             log=np.zeros(log, records.HANDLED),

@@ -84,6 +84,7 @@ class MachineArrays(NamedTuple):
     inputs: Array
     plastic: Array
     heard: Array
+    order: Array  # of `heard`, in the low half of each word
     listing: Array
     senders: Array
     log: Array  # of the packets that cores have handled, as far as there is room
