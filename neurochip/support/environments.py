@@ -1,4 +1,4 @@
-"""The Python in which Lava runs. Lava declares Python 3.10 and NumPy 1, so it gets its own."""
+"""Virtual environments for what needs another Python or NumPy than ours, as Lava does."""
 
 import hashlib
 import os
