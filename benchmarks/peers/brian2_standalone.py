@@ -8,7 +8,7 @@ from brian2 import ms, mV, nS
 from benchmarks.workloads import ADEX, ADEX_SPIKE, Workload
 from neurochip.zoo.stdp import ASYMMETRY, RATE
 
-_CUBA = """
+CUBA = """
 dv/dt = (ge + gi - (v + 49*mV)) / (20*ms) : volt (unless refractory)
 dge/dt = -ge / (5*ms) : volt
 dgi/dt = -gi / (10*ms) : volt
@@ -19,11 +19,11 @@ dv/dt = (-ge * v - gi * (v + 80*mV) - (v + 60*mV)) / (20*ms) : volt (unless refr
 dge/dt = -ge / (5*ms) : 1
 dgi/dt = -gi / (10*ms) : 1
 """
-_LEAKY = {"threshold": "v > -50*mV", "reset": "v = -60*mV", "refractory": 5 * ms}
+LEAKY = {"threshold": "v > -50*mV", "reset": "v = -60*mV", "refractory": 5 * ms}
 # Cells and weights. Euler's method is Brian2's fastest for conductances.
 _MODELS = {
-    "cuba": ({"model": _CUBA, "method": "exact", **_LEAKY}, 1.62 * mV, -9 * mV),
-    "coba": ({"model": _COBA, "method": "euler", **_LEAKY}, 0.6, 6.7),
+    "cuba": ({"model": CUBA, "method": "exact", **LEAKY}, 1.62 * mV, -9 * mV),
+    "coba": ({"model": _COBA, "method": "euler", **LEAKY}, 0.6, 6.7),
     "adex": (
         {"model": ADEX, "method": "euler", "refractory": 2 * ms, **ADEX_SPIKE},
         6 * nS,

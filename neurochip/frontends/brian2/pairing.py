@@ -20,7 +20,7 @@ _SOFT = "Add the trace, or scale it by high - w on_post and by w - low on_pre."
 _FASTEST = 2.0
 
 
-class WeightChange(NamedTuple):
+class PairChange(NamedTuple):
     """What a pair with no time between its spikes adds to a weight, which is then clipped.
 
     If it has a `goal`, the `step` is a share of the weight's distance from that.
@@ -43,7 +43,7 @@ class Pairing:
     low: float
     high: float
     # By the presynaptic trace, and by the other.
-    changes: tuple[WeightChange, WeightChange]
+    changes: tuple[PairChange, PairChange]
     learns_first: bool
 
     def amounts(self) -> Array:
@@ -131,7 +131,7 @@ def pairing_of(
     return Pairing(scope, weight, factor, *bounds, (plus, minus), learns_first)
 
 
-def _reached(change: WeightChange) -> WeightChange:
+def _reached(change: PairChange) -> PairChange:
     """With its goal as a bound, unless the clip comes first."""
     if change.goal is None:
         return change
@@ -140,7 +140,7 @@ def _reached(change: WeightChange) -> WeightChange:
     return change._replace(low=max(change.low, change.goal))
 
 
-def _bounds(plus: WeightChange, minus: WeightChange) -> tuple[float, float] | None:
+def _bounds(plus: PairChange, minus: PairChange) -> tuple[float, float] | None:
     """None unless each change stops at the same two, and a soft one fades towards its own."""
     changes = _reached(plus), _reached(minus)
     low, high = max(x.low for x in changes), min(x.high for x in changes)
@@ -152,7 +152,7 @@ def _bounds(plus: WeightChange, minus: WeightChange) -> tuple[float, float] | No
 
 
 def _require_within(
-    scope: Scope, weight: str, bounds: tuple[float, float], changes: list[WeightChange]
+    scope: Scope, weight: str, bounds: tuple[float, float], changes: list[PairChange]
 ) -> None:
     """For a rule that does not always clip, while a chip does."""
     (low, high), weights = bounds, scope.read(weight)
@@ -180,7 +180,7 @@ def _single(scope: Scope, expression: Any, text: str) -> float:
 
 def _change(
     scope: Scope, rise: Statement, update: Statement, tau: float, causal: bool
-) -> WeightChange:
+) -> PairChange:
     (trace, raised, rising), (weight, value, text) = rise, update
     w, low, high = symbol(weight), -np.inf, np.inf
     if type(value).__name__ == "clip":
@@ -196,10 +196,10 @@ def _change(
     size = _single(scope, height, rising)
     level, rate = (_single(scope, x, text) * size for x in (share.subs(w, 0), slope))
     if not rate:
-        return WeightChange(level, None, low, high, tau)
+        return PairChange(level, None, low, high, tau)
     if rate > 0:
         raise scope.refusal(f"It has {text}.", _SOFT)
-    return WeightChange(-rate if causal else rate, -level / rate + 0.0, low, high, tau)
+    return PairChange(-rate if causal else rate, -level / rate + 0.0, low, high, tau)
 
 
 def _bound(scope: Scope, limit: Any, text: str) -> float:
