@@ -6,6 +6,7 @@ import numpy as np
 
 from neurochip.compiler.circuit import Pathway
 from neurochip.compiler.losses import Ledger, unsupported
+from neurochip.compiler.mechanisms import require_switched_on
 from neurochip.compiler.registry import quantizer_of, target_names
 from neurochip.compiler.rewiring import require_rewiring, with_spare_synapses
 from neurochip.compiler.targets import load_target
@@ -13,6 +14,7 @@ from neurochip.compiler.weight_stats import WeightStatsBuilder
 from neurochip.dynamics.synapses import INPUT
 from neurochip.model.cells import LoihiLIF
 from neurochip.model.connectivity import Connectivity, Held, Synapses, Transformed
+from neurochip.model.defined_rules import DEFINED
 from neurochip.model.distributions import Distribution
 from neurochip.model.dynamics import Learning
 from neurochip.model.lava_cells import LavaCell
@@ -130,6 +132,9 @@ def stepped_pathway(projection: Projection, network: Network, target: Target, ro
     quantizer_of(target).check_learning_onto(projection, post)
     if written:
         return pathway  # Its code is made once the groups at its ends are.
+    if isinstance(dynamics, DEFINED) and quantizer_of(target).programs_synapses:
+        require_switched_on(projection, dynamics, target)
+        return pathway  # It is only being judged, and runs once it is written as equations.
     plastic = quantizer_of(target).stepped_dynamics(pathway, dt)
     return replace(pathway, plastic=plastic, findings=(*pathway.findings, *plastic.findings))
 

@@ -22,10 +22,11 @@ from neurochip.compiler.circuit import (
 from neurochip.compiler.delays import stepped_pathway
 from neurochip.compiler.host_poisson import host_poisson
 from neurochip.compiler.injection import Injection, Noise, Sine, Stairs, Waveform
+from neurochip.compiler.mechanisms import require_switched_on
 from neurochip.compiler.quantizer import on_chip, stepped_cells
 from neurochip.compiler.registry import fabric_of, quantizer_of
 from neurochip.compiler.rewired_pathways import with_plans
-from neurochip.compiler.rule_equations import RuleWriter, check_changes
+from neurochip.compiler.rule_equations import RuleWriter, check_changes, defined_parts
 from neurochip.compiler.scaler import expand_scales
 from neurochip.compiler.stand_ins import StandIn
 from neurochip.compiler.targets import load_target
@@ -119,8 +120,11 @@ class Discretizer:
 
     def _for_target(self, network: Network) -> Network:
         """Where synapses can be programmed, defined rules run as their equations."""
-        programmed = quantizer_of(self.target).programs_synapses
-        return self._write_rules(network, self.memo) if programmed else network
+        if not quantizer_of(self.target).programs_synapses:
+            return network
+        for part in defined_parts(network):
+            require_switched_on(part, part.dynamics, self.target)
+        return self._write_rules(network, self.memo)
 
     def _pathways(self, network: Network) -> dict[str, Pathway]:
         check_changes(network)

@@ -6,8 +6,9 @@ from neurochip.compiler.circuit import Group, Pathway
 from neurochip.compiler.losses import Unsupported, unsupported
 from neurochip.compiler.quantizer import Quantizer
 from neurochip.compiler.synapse_kernel import Plastic
-from neurochip.model import cells, dynamics, trained_cells
+from neurochip.model import cells, defined_rules, dynamics, trained_cells
 from neurochip.model.parts import Population, Projection
+from neurochip.model.target import Target
 
 MECHANISMS: dict[type, str] = {
     cells.CurrExp: "curr_exp",
@@ -28,12 +29,26 @@ MECHANISMS: dict[type, str] = {
     trained_cells.MultiSpikeLIF: "multi_spike",
     dynamics.PairSTDP: "stdp",
     dynamics.DopamineSTDP: "dopamine",
+    defined_rules.NearestPairSTDP: "nearest_stdp",
+    defined_rules.TripletSTDP: "triplet_stdp",
+    defined_rules.VogelsSTDP: "vogels_stdp",
+    defined_rules.RecurrentSTDP: "recurrent_stdp",
+    defined_rules.DopamineGated: "gated_stdp",
+    defined_rules.Changeable: "weight_change",
+    defined_rules.WeightChange: "weight_change",
     dynamics.Hebbian: "hebbian",
     dynamics.PES: "pes",
     dynamics.TsodyksMarkram: "tsodyks_markram",
     dynamics.Quantal: "quantal",
     dynamics.Stochastic: "stochastic",
 }
+
+
+def require_switched_on(part: Population | Projection, kind: object, target: Target) -> None:
+    if (name := MECHANISMS.get(type(kind))) in target.switched_off:
+        refusal = unsupported(part, target.name)
+        cause = f"{refusal.cause} Its description switches the feature {name!r} off."
+        raise Unsupported(refusal.headline, cause, refusal.remedy, refusal.origin)
 
 
 class Restricted:
@@ -46,15 +61,9 @@ class Restricted:
         return getattr(object.__getattribute__(self, "_family"), name)
 
     def stepped(self, population: Population, dt: float) -> Group:
-        self._require(population, population.cell)
+        require_switched_on(population, population.cell, self._target)
         return self._family.stepped(population, dt)
 
     def stepped_dynamics(self, pathway: Pathway, dt: float) -> Plastic:
-        self._require(pathway.projection, pathway.projection.dynamics)
+        require_switched_on(pathway.projection, pathway.projection.dynamics, self._target)
         return self._family.stepped_dynamics(pathway, dt)
-
-    def _require(self, part: Population | Projection, kind: object) -> None:
-        if (name := MECHANISMS.get(type(kind))) in self._target.switched_off:
-            refusal = unsupported(part, self._target.name)
-            cause = f"{refusal.cause} Its description switches the feature {name!r} off."
-            raise Unsupported(refusal.headline, cause, refusal.remedy, refusal.origin)

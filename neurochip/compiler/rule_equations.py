@@ -8,6 +8,7 @@ import numpy as np
 
 from neurochip.model.cells import MODULATORS
 from neurochip.model.defined_rules import (
+    DEFINED,
     Changeable,
     DefinedRule,
     DopamineGated,
@@ -16,14 +17,13 @@ from neurochip.model.defined_rules import (
 )
 from neurochip.model.equations import Equations, Regularly
 from neurochip.model.network import Network
-from neurochip.model.parts import Part, Population, Projection
+from neurochip.model.parts import Population, Projection
 from neurochip.model.synapse_equations import Linked, SynapseEquations, Trigger
 from neurochip.model.timeline import Change, Event
 from neurochip.support.arrays import Array, delay_steps
 from neurochip.support.errors import ModelError
 from neurochip.support.memo import Memo
 
-_DEFINED = DefinedRule, WeightChange
 # Cells that never fire hold the dopamine, since equations cannot read a cell's own.
 _LEVELS = "dreward/dt = -reward / tau_d : 1\ndpunishment/dt = -punishment / tau_d : 1"
 _RECEPTORS = {"reward": "excitatory", "punishment": "inhibitory"}
@@ -32,6 +32,13 @@ _GATING = """
     reward : 1 (linked)
     punishment : 1 (linked)
     dopamine : 1"""
+
+
+def defined_parts(network: Network) -> list[Projection]:
+    """The projections that have a defined rule, at the start or later."""
+    later = (event.part for event in network.timeline if isinstance(event, Change))
+    parts = (x for x in (*network.projections, *later) if isinstance(x, Projection))
+    return [part for part in parts if isinstance(part.dynamics, DEFINED)]
 
 
 def check_changes(network: Network) -> None:
@@ -64,8 +71,7 @@ class RuleWriter:
         self._places: dict[str, int] = {}
 
     def __call__(self, network: Network, memo: Memo) -> Network:
-        later = (event.part for event in network.timeline if isinstance(event, Change))
-        if not any(_is_defined(part) for part in (*network.projections, *later)):
+        if not defined_parts(network):
             self._place(network.populations)
             return network
         now = network.changed(())
@@ -103,10 +109,6 @@ class RuleWriter:
         self._place(cells)
         cells.sort(key=lambda population: self._places[population.label])
         return replace(network, populations=cells, projections=[*own, *added])
-
-
-def _is_defined(part: Part) -> bool:
-    return isinstance(part, Projection) and isinstance(part.dynamics, _DEFINED)
 
 
 def _is_dose(part: Projection) -> bool:

@@ -280,5 +280,8 @@ class WeightChange(Dynamics):
     weakens: bool = False
 
 
+DEFINED = DefinedRule, WeightChange
+
+
 def units_of(rule: Learning) -> dict[str, str]:
     return {item.name: item.metadata["unit"] or "1" for item in fields(rule) if item.metadata}

@@ -162,6 +162,15 @@ def test_what_spinnaker_has_no_binary_for_is_refused(rule, cell, words):
     nc.compiler.discretize(replace(network, populations=cells), "generic")
 
 
+def test_a_description_switches_a_rule_off_and_only_that_one(tmp_path):
+    (chip := tmp_path / "chip.toml").write_text(
+        'base = "generic"\n[features]\ntriplet_stdp = false'
+    )
+    with pytest.raises(nc.Refusal, match="'triplet_stdp' off") as refused:
+        nc.compile(network_of({"a": TRIPLETS, "b": nc.VogelsSTDP()}), str(chip))
+    assert "Vogels" not in str(refused.value)
+
+
 def test_spynnakers_parameters_keep_their_meaning():
     sim.setup(1.0)
     cells, extra = type("Cells", (), {"modulation": {}}), sim.extra_models
