@@ -97,23 +97,39 @@ def equations(keep):
                 }
 
 
-def fit(keep):
-    cores = list(equations(keep))
-    names, blocks = sorted(set().union(*cores)), []
+def solved(cores, known):
+    """The prices that these cores add to the `known` ones, and the errors that are left."""
+    names, blocks, wanted = sorted(set().union(*cores) - set(known)), [], []
     for own in cores:
         unused = 0 * next(iter(own.values()))
         blocks.append(np.column_stack([own.get(name, unused) for name in names]))
-    matrix = np.vstack(blocks).astype(float)
+        wanted.append(1 - sum((own[name] * known.get(name, 0) for name in own), unused))
+    matrix, left = np.vstack(blocks).astype(float), np.concatenate(wanted)
     least = [-np.inf if name.endswith("-") else 0 for _, _, name in names]
-    prices = lsq_linear(matrix, np.ones(len(matrix)), (least, np.inf), method="bvls").x
-    tables = {}
-    for (kind, table, name), price in zip(names, prices.round(1).tolist(), strict=True):
-        if price:
-            tables.setdefault(kind, {}).setdefault(table, {})[name.rstrip("-")] = price
+    # Errors count as shares of the predicted cycles. Shares of the counted ones would favour the
+    # steps that chance made short.
+    shares = np.ones(len(left))
+    for _ in range(3):
+        prices = lsq_linear(matrix / shares[:, None], left / shares, (least, np.inf), "bvls").x
+        shares = 1 + matrix @ prices - left
+    return dict(zip(names, prices.tolist(), strict=True)), matrix @ prices - left
+
+
+def fit(keep):
+    """Cores that do not learn come first, so that no rule's error moves their prices."""
+    stages, prices, errors, tables = ([], []), {}, [], {}
+    for own in equations(keep):
+        stages[any(kind.endswith("rule") for kind, _, _ in own)].append(own)
+    for cores in stages:
+        found, left = solved(cores, prices)
+        prices, errors = prices | found, [*errors, *left]
+    for (kind, table, name), price in sorted(prices.items()):
+        if round(price, 1):
+            tables.setdefault(kind, {}).setdefault(table, {})[name.rstrip("-")] = round(price, 1)
     path = Path(cycles.__file__).with_name("cycles.toml")
     path.write_text(HEADER + tomli_w.dumps(tables), encoding="utf-8")
-    print(f"{len(prices)} prices from {len(matrix):,} steps of {len(cores)} cores are in {path}.")
-    print(f"Their median error there is {np.median(np.abs(matrix @ prices - 1)):.1%}.")
+    print(f"{len(prices)} prices from {len(errors):,} steps of cores are in {path}.")
+    print(f"Their median error there is {np.median(np.abs(errors)):.1%}.")
 
 
 def check(keep, count, seed):

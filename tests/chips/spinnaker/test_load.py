@@ -52,7 +52,7 @@ def test_a_queue_overflows_at_any_slow_down_and_what_is_lost_takes_no_time():
     program = volley(400)
     assert loads(program, 100)["lost"].sum() == 400 - 255
     assert loads(program, 100, 512)["lost"].sum() == 0
-    assert [loads(program, 1, queue)["overrun"].sum() for queue in (256, 512)] == [3, 6]
+    assert [loads(program, 1, queue)["overrun"].sum() for queue in (100, 512)] == [1, 6]
 
 
 def test_a_synapse_core_that_is_behind_leaves_its_neurons_on_time():

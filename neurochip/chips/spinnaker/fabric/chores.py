@@ -50,7 +50,8 @@ class Chores:
         spikes, own = sum(senders.values()) or 1, float(np.mean(node.rates))
         self._rows = sum(senders[edge.pre] for edge in inputs) / spikes
         self._plastic_rows = sum(senders[edge.pre] for edge in learning) / spikes
-        self._unfiltered = 1 if self._attempts else min(self._plastic_rows, 1)
+        headed = sum(senders[edge.pre] for edge in learning if not is_bare(edge)) / spikes
+        self._unfiltered = 1 if self._attempts else min(headed, 1)
         arriving = sum(edge.count * hertz(edge.pre) for edge in learning)
         self._pairings = min(own * sum(edge.count for edge in learning) / (arriving or 1), HISTORY)
 
@@ -124,7 +125,17 @@ class Chores:
 
 def learns(edge: Edge) -> bool:
     """Whether its weights change. Those that are only rewired cost what static ones do."""
-    return edge.plastic and bool(edge.rule or not edge.rewiring)
+    return edge.plastic and bool(edge.rule or not edge.rewiring) and not doses(edge)
+
+
+def doses(edge: Edge) -> bool:
+    """Whether its spikes join the history of their targets, as dopamine or as a weight's change."""
+    return edge.modulates or edge.rule == "spinnaker_changer"
+
+
+def is_bare(edge: Edge) -> bool:
+    """Whether it is deployed without the header that a row that learns has even if it is empty."""
+    return "recurrent" in edge.rule
 
 
 def chores_of(graph: Graph) -> list[Chores]:

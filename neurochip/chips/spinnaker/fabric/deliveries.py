@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurochip.chips.spinnaker.fabric.chores import helpers_of, learns
+from neurochip.chips.spinnaker.fabric.chores import doses, helpers_of, is_bare, learns
 from neurochip.chips.spinnaker.fabric.cycles import CoreOp
 from neurochip.chips.spinnaker.fabric.keys import Keys
 from neurochip.chips.spinnaker.history import HISTORY
 from neurochip.mapper.activity import current_edges
-from neurochip.mapper.graph import Graph
+from neurochip.mapper.graph import Edge, Graph
 from neurochip.mapper.mapping import Mapping
 from neurochip.model.connectivity import Column, Synapses
 from neurochip.support.arrays import Array
 from neurochip.support.jit import jit
 
-_STATIC, _PLASTIC, _DOSE = range(3)
+_STATIC, _PLASTIC, _DOSE, _BARE = range(4)
 # A synapse's code: its kind, whether it has any weight, its receptor, and its delay in the ring.
 _FILLS, _RECEPTOR_FROM, _DELAY_FROM = 4, 3, 16
 
@@ -94,11 +94,11 @@ class Deliveries:
             np.add.at(start[1:], key, 1)
         np.cumsum(start, out=start)
         posts, codes = np.empty((2, start[-1]), np.int32)
-        free, matrices = start.copy(), np.zeros((cores, cores, 3), np.int16)
+        free, matrices = start.copy(), np.zeros((cores, cores, 4), np.int16)
         counted = np.full((cores, cores), -1, np.int32)
         for number, block, key, post, delay in blocks():
             edge = edges[number]
-            kind = _DOSE if edge.modulates else _PLASTIC if learns(edge) else _STATIC
+            kind = _kind(edge)
             at = _appended(key, free)
             fills = (block.weight != 0) * _FILLS
             posts[at] = post
@@ -115,7 +115,7 @@ class Deliveries:
         _add_deployed(mapping, matrices, passing)
         senders, unfiltered = np.nonzero(passing)
         rows = matrices, senders.searchsorted(np.arange(cores + 1)), unfiltered.copy()
-        learning = {edge.post for edge in edges if learns(edge) or edge.modulates}
+        learning = {edge.post for edge in edges if learns(edge) or doses(edge)}
         lists = keys.of_neurons([k in learning for k in range(len(graph.nodes))])
         learner = np.where(lists, lists.cumsum() - 1, -1)
         ring = places.cumsum() - places
@@ -141,11 +141,17 @@ class Deliveries:
         counts[..., [CoreOp[each.name] for each in _Count]] = own
 
 
+def _kind(edge: Edge) -> int:
+    if learns(edge):
+        return _BARE if is_bare(edge) else _PLASTIC
+    return _DOSE if doses(edge) else _STATIC
+
+
 def _add_deployed(mapping: Mapping, matrices: Array, passing: Array) -> None:
     """The synapses of weight zero that a deployed folder gives each synapse core that learns."""
     from_sources = np.array([core.role != "neuron" for core in mapping.cores])
     for home in helpers_of(mapping.cores):
-        if (plastic := matrices[:, home, _PLASTIC] > 0).any():
+        if (plastic := matrices[:, home, _PLASTIC] + matrices[:, home, _BARE] > 0).any():
             matrices[:, home, _STATIC] += plastic & from_sources
             passing[home, home] |= matrices[home, home].any()
 
@@ -172,7 +178,7 @@ def _list(events: Array, now: int) -> bool:
 @jit
 def _fetch(counts: Array, matrices: Array, times: int, combined: bool) -> None:
     """A core fetches a row from each of a sender's matrices, even one that is empty."""
-    rows = matrices[_STATIC] + matrices[_PLASTIC] + matrices[_DOSE]
+    rows = matrices[_STATIC] + matrices[_PLASTIC] + matrices[_DOSE] + matrices[_BARE]
     # A combined core keeps its last row, for a spike that needs just that again.
     reused = (times - 1) * (rows == 1 and combined)
     counts[_Count.hit.value] += times
@@ -193,7 +199,8 @@ def _deliver(
     sent: Array,
 ) -> None:
     stamps, filled, history, last = state
-    fetched = np.full(len(table.taker), -1)
+    # For each core, the last key that fetched rows, and the last bare row that it wrote back.
+    fetched, written = np.full(len(table.taker), -1), np.full(len(table.taker), -1)
     for step in range(len(counts)):
         now, own = start + step, counts[step]
         for core in range(len(own)):
@@ -229,12 +236,15 @@ def _deliver(
                     (code & (1 << _DELAY_FROM) - 1) >> _RECEPTOR_FROM,
                 )
                 place = table.ring[post] + receptor * slots + (now + delay & slots - 1)
-                if (code & _FILLS or kind == _PLASTIC) and stamps[place] != now + delay:
+                if (code & _FILLS or kind != _STATIC) and stamps[place] != now + delay:
                     filled[now + delay & len(filled) - 1, home] += 1
                     stamps[place] = now + delay
                 if kind == _STATIC:
                     own[core, _Count.synapse.value] += times
                     continue
+                if kind == _BARE and written[home] != k << _DELAY_FROM | receptor:
+                    written[home] = k << _DELAY_FROM | receptor
+                    own[core, _Count.plastic_row.value] += times
                 # It takes in the events that have reached it since the last spike.
                 own[core, _Count.plastic_synapse.value] += times
                 learner, seen = table.learner[post], False
