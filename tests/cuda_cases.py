@@ -37,6 +37,11 @@ _EVERYWHERE = [
 ]
 _SPINNAKER = [(nc.CondExp(**_APART), 0.05), (nc.Izhikevich(i_offset=0.02), 9.0)]
 _SPINNAKER += [(nc.IzhikevichExp(i_offset=20.0), 9.0)]
+# One whose core shares a generator, and one that has its own.
+_EXTRA = [
+    (nc.StochasticCondExp(**_APART, du_th=3.0, tau_th=0.5), 0.05),
+    (nc.StochasticExpIF(), 0.7),
+]
 _LOIHI = [(nc.LoihiLIF(du=900, dv=200, vth=300, bias_mant=4000), 200.0)]
 _MICROCODE = [(nc.ATRLIF(bias=3.0), 4.0), (nc.SubtractingLIF(i_offset=0.2), 0.7)]
 _TRAINED = [
@@ -44,7 +49,7 @@ _TRAINED = [
     (nc.DoublingLIF(i_offset=0.9), 0.7),
 ]
 CELLS = {
-    "spinnaker": _EVERYWHERE + _SPINNAKER,
+    "spinnaker": _EVERYWHERE + _SPINNAKER + _EXTRA,
     "loihi": _EVERYWHERE + _LOIHI,
     "loihi2": _EVERYWHERE + _LOIHI + _MICROCODE,
     "generic": _EVERYWHERE + _SPINNAKER + _MICROCODE + [(nc.CondAlpha(**_APART), 0.05), *_TRAINED],
@@ -89,7 +94,7 @@ def menagerie(target, steps=24):
     for k, (cell, weight) in enumerate(CELLS[target]):
         label = f"{k} {type(cell).__name__}"
         populations.append(nc.Population(label, 2, cell, record=("spikes", *cell.variables)))
-        conducts = isinstance(cell, nc.CondExp | nc.CondAlpha)
+        conducts = cell.receptors[-1].sign > 0
         for pre, size, receptor, share in (
             ("listed", 4, "excitatory", 1.0),
             ("noise", 3, "inhibitory", 0.01 if conducts else -0.01),

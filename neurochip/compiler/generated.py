@@ -286,7 +286,8 @@ def _group(
     initial: dict[str, Values] = {
         name: np.inf if "least" in name[:5] else -np.inf for name in tracked
     }
-    for name, values in population.initial_state().items():
+    # A built-in cell may let its users set only some of the variables.
+    for name, values in (cell.resting_state() | dict(population.initial)).items():
         raw, top = (
             values / readouts[name].unit,
             MOST if described[name].whole or described[name].stamp else most,

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property
 from typing import ClassVar
@@ -315,6 +315,11 @@ class Defined(Cell):
     """A built-in cell whose fields are the parameters of its `template`, each in its own unit."""
 
     template: ClassVar[Equations]
+
+    @property
+    def step_means(self) -> Collection[str]:
+        """The variables that a chip records at their mean over a step, and not at its start."""
+        return ()
 
     def equations(self) -> Equations:
         """The template, with these parameters."""

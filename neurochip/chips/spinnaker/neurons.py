@@ -53,7 +53,7 @@ class Design:
     binary: str
     membrane: parts.Part
     synapses: parts.Part
-    # The DTCM that a neuron takes beyond that of an IF_curr_exp.
+    # The DTCM that a neuron takes beyond that of an IF_curr_exp, as the binary's heap shows.
     extra_bytes: int = 0
     # The chip's current for 1 nA.
     per_nA: int = 1
@@ -108,7 +108,7 @@ DESIGNS: dict[type, Design] = {
         "delta_adaptive", "IF_curr_delta_ca2_adaptive", parts.ADAPTING, parts.CHARGES, 1
     ),
     extra.TruncatingIF: _unsplit(
-        "trunc_delta", "IF_trunc_delta", parts.TRUNCATING, parts.ONE_STEP_CURRENTS, 0
+        "trunc_delta", "IF_trunc_delta", parts.TRUNCATING, parts.ONE_STEP_CURRENTS, -23
     ),
     stochastic.StochasticCondExp: Design(
         "cond_exp_stoc", "IF_cond_exp_stoc", parts.SOFT_THRESHOLD, parts.CONDUCTANCES, 21
@@ -116,12 +116,12 @@ DESIGNS: dict[type, Design] = {
     stochastic.StochasticCurrDelta: _unsplit(
         "delta_fixed_prob", "IF_curr_delta_fixed_prob", parts.FIXED_CHANCE, parts.CHARGES, 9
     ),
-    stochastic.StochasticExp: _unsplit("stoc_exp", "stoc_exp", parts.EXP_SAMPLER, parts.SUMS, 0),
+    stochastic.StochasticExp: _unsplit("stoc_exp", "stoc_exp", parts.EXP_SAMPLER, parts.SUMS, -13),
     stochastic.StochasticExpIF: _unsplit(
-        "stoc_exp_stable", "stoc_exp_stable", parts.SUMMING_SAMPLER, parts.SUMS, 0
+        "stoc_exp_stable", "stoc_exp_stable", parts.SUMMING_SAMPLER, parts.SUMS, -5
     ),
     stochastic.StochasticSigmoid: _unsplit(
-        "stoc_sigma", "stoc_sigma", parts.SIGMOID_SAMPLER, parts.SUMS, 0
+        "stoc_sigma", "stoc_sigma", parts.SIGMOID_SAMPLER, parts.SUMS, -13
     ),
 }
 

@@ -1,6 +1,6 @@
 """The parameters and equations that sPyNNaker's further cells share."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -80,6 +80,12 @@ class Stock(Defined):
             units=self.parameter_units,
             initial=self.resting_state(),
         )
+
+    @property
+    def step_means(self) -> Collection[str]:
+        """Its currents and conductances, if they decay."""
+        decays = "tau_syn_E" in self.parameters
+        return [name for name in self.variables if decays and name[1:].startswith("syn")]
 
     def resting_state(self) -> dict[str, Values]:
         """The variables that a user may set, at their initial values."""
