@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pyNN.spiNNaker as sim
+import spynnaker_extra_cells
 import spynnaker_grids
 from pyNN.random import RandomDistribution
 from spynnaker.pyNN.utilities import neo_convertor
@@ -198,6 +199,7 @@ def rewiring():
 
 
 HABITS = views, intervals_and_clearing, state, inputs, trials, connections, grids, rewiring
+HABITS += (spynnaker_extra_cells.extra_cells,)
 
 if __name__ == "__main__":
     seen = {}

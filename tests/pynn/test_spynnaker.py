@@ -19,6 +19,7 @@ from neurochip.importing.scripts.runner import Script, play_script
 HERE = Path(__file__).parent
 HABITS = "views", "intervals_and_clearing", "state", "inputs", "trials", "connections"
 HABITS += "grids", "rewiring"
+HABITS += ("extra_cells",)
 pytestmark = pytest.mark.filterwarnings("ignore::neurochip.pynn.FindingWarning")
 
 
