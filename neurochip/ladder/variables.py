@@ -8,7 +8,7 @@ import numpy as np
 
 from neurochip.ladder.outliers import Gap
 from neurochip.ladder.rate_outputs import outside_course
-from neurochip.model.equations import equations_of
+from neurochip.model.equations import Defined, equations_of
 from neurochip.model.network import Network
 from neurochip.model.recording import Recording
 from neurochip.model.synapse_equations import SynapseEquations
@@ -42,7 +42,9 @@ def variables_of(network: Network) -> tuple[TracedVariable, ...]:
     found = []
     for part in network.populations:
         if cell := equations_of(part.cell):
-            asked = [k for k, neurons in part.record.items() if k != "spikes" and neurons.size]
+            # As for `CurrExp`, a trace that a chip samples by another convention is not judged.
+            apart = {"spikes", *(part.cell.step_means if isinstance(part.cell, Defined) else ())}
+            asked = [k for k, neurons in part.record.items() if k not in apart and neurons.size]
             names = dict.fromkeys(filter(None, (cell.definition.membrane, *asked)))
             found += [
                 TracedVariable(part.label, k, cell.variables[k], asked=k in asked) for k in names
