@@ -71,8 +71,8 @@ def _require_runnable(network: Network) -> None:
             cause = "It leads from rate units to spiking cells."
             remedy = "Write its receivers as rate units too, or feed them from a Session."
             refusals.add(Refusal(f"{part} cannot be run", cause, remedy, part.origin))
-        if receives and part.dynamics:
-            cause = "It has dynamics, and its receivers are rate units."
+        if receives and (part.dynamics or part.rewiring):
+            cause = "Its synapses change, and its receivers are rate units."
             remedy = "Make it static, and change its weights in the timeline or from a Session."
             refusals.add(Refusal(f"{part} cannot be run", cause, remedy, part.origin))
     refusals.raise_any(f"{network.name} cannot be run")
