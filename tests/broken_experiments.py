@@ -19,6 +19,8 @@ from neurochip.zoo.experiment.runner import gather, pair_sides
 from neurochip.zoo.experiment.trial import Shared
 from neurochip.zoo.fields import search
 from neurochip.zoo.leabra import reader
+from neurochip.zoo.learning import tasks
+from neurochip.zoo.liquid import holding
 
 NAMES = tuple(EXPERIMENTS)
 # Beyond the quick protocol. What these sizes leave of the paper's results does not matter here.
@@ -36,6 +38,11 @@ _SMALLEST = {
     "somatosensory": {"touches": 200, "recovery": 30, "side": 16, "probes": 6},
     "neuron-models": {"generations": 2},
     "neural-mass": {"seconds": 4, "regions": 4},
+}
+
+_FEWER_EPISODES = {
+    name: task._replace(counts=[count // 2 for count in task.counts])
+    for name, task in holding.TASKS.items()
 }
 
 
@@ -102,6 +109,9 @@ def _performed(name, store, side, target):
         patch.multiple(reader, EPOCHS=70, user_cache_path=lambda _: Path(folder)),
         # A broken focus never settles, and each search would go on to its very end.
         patch.multiple(search, _MOST_FRAMES=6, _searches=_first_search),
+        # Each pairing and sweep is a new program.
+        patch.multiple(tasks, PAIRINGS=8, _SWEEPS=8),
+        patch.dict(holding.TASKS, _FEWER_EPISODES),
     ):
         # A silent chip gives scores of 0 / 0.
         warnings.simplefilter("ignore")
