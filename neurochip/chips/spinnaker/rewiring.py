@@ -9,12 +9,14 @@ from neurochip.compiler.rewiring import MOST_IN_A_RUN
 from neurochip.model.parts import Projection
 from neurochip.support.errors import Refusal
 
-# For the rule of a synapse core, the ways to pick a source that have a binary.
+# For the rule of a synapse core and each way to pick a source, the way that its binary is named
+# after. That for nearest pairs was built with the other way than its name says.
+_AS_NAMED = {"random": "random", "recent": "recent"}
 _BINARIES = {
-    "": ("random", "recent"),
-    "stdp_mad_pair_additive": ("random", "recent"),
-    "stdp_mad_nearest_pair_additive": ("random",),
-    "stdp_izhikevich_neuromodulation_pair_additive": ("random", "recent"),
+    "": _AS_NAMED,
+    "stdp_mad_pair_additive": _AS_NAMED,
+    "stdp_mad_nearest_pair_additive": {"recent": "random"},
+    "stdp_izhikevich_neuromodulation_pair_additive": _AS_NAMED,
 }
 # A slot names its source's core in a byte.
 _MOST_SENDING_CORES = 255
@@ -70,15 +72,21 @@ def _run(limits: SpinnakerLimits, group: Group, most: int, longest_out: int) -> 
     return min(most, group.population.hints.neurons_per_core or most)
 
 
+def partner_in_name(pathway: Pathway) -> str | None:
+    """The way to pick a source under which sPyNNaker finds its binary, if it has one."""
+    assert pathway.projection.rewiring
+    ways = _BINARIES.get(binary_suffix(pathway) if pathway.plastic else "", {})
+    return ways.get(pathway.projection.rewiring.partner)
+
+
 def _check_rule(lead: Pathway, incoming: Sequence[Pathway]) -> None:
     part = lead.projection
-    assert part.rewiring
     for other in (x for x in incoming if x.plastic and not x.modulates and not lead.plastic):
         cause = f"Its weights are fixed, and those of {other.projection} learn on the same cores."
         raise _unfit(part, cause, f"Give it the same learning rule, {_ELSEWHERE}")
-    if part.rewiring.partner not in _BINARIES.get(binary_suffix(lead) if lead.plastic else "", ()):
+    if not partner_in_name(lead):
         cause = "sPyNNaker has no binary for that with its learning rule."
-        remedy = 'Use additive PairSTDP, or additive NearestPairSTDP with the partner "random".'
+        remedy = 'Use additive PairSTDP, or additive NearestPairSTDP with the partner "recent".'
         raise _unfit(part, cause, remedy)
 
 
