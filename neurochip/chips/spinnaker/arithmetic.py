@@ -33,17 +33,22 @@ _TRIGGER = int(TRIGGER * ONE)
 
 
 @scalar
-def _slot(summed: Int) -> tuple[Int, Int]:
+def _slot(summed: Int) -> Int:
     """A ring-buffer slot, which saturates at 16 bits."""
-    most = uint32(RING_SLOT_MOST)
-    return min(uint32(summed), most), flag(uint32(summed) > most, INPUT_OVERFLOW)
+    return min(uint32(summed), uint32(RING_SLOT_MOST))
 
 
 @scalar
-def arrivals(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int, Int]:
-    (exc, exc_flags), (inh, inh_flags) = _slot(port.excitatory[i]), _slot(port.inhibitory[i])
+def _saturation(summed: Int) -> Int:
+    """The flag for some receptors, from all the bits of their sums."""
+    return flag(int32(summed) > RING_SLOT_MOST, INPUT_OVERFLOW)
+
+
+@scalar
+def _arrivals(constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int, Int]:
+    exc, inh = port.excitatory[i], port.inhibitory[i]
     shift_exc, shift_inh = uint32(constant.shift_exc[i] & 15), uint32(constant.shift_inh[i] & 15)
-    return int32(exc << shift_exc), int32(inh << shift_inh), int32(exc_flags | inh_flags)
+    return int32(_slot(exc) << shift_exc), int32(_slot(inh) << shift_inh), _saturation(exc | inh)
 
 
 @scalar
@@ -56,11 +61,11 @@ def _gained(slot: Int, high: Int, low: Int, drop: Int) -> Int:
 def _filtered(
     summed: Array, state: Array, high: Array, low: Array, drop: Array, decay: Array, i: int
 ) -> tuple[Int, Int]:
-    """One exponential synapse."""
-    (slot, flags), old = _slot(summed[i]), state[i]
-    value = int32(old + int32(_gained(slot, high[i], low[i], drop[i])))
+    """One exponential synapse's value, and whether it wraps."""
+    old = state[i]
+    value = int32(old + int32(_gained(_slot(summed[i]), high[i], low[i], drop[i])))
     state[i] = fraction_of(value, decay[i])
-    return value, int32(flags | flag(value < old, CURRENT_OVERFLOW))
+    return value, value < old
 
 
 @scalar
@@ -72,7 +77,8 @@ def _inhibition(cell: Lanes, c: Lanes, port: Lanes, i: int) -> tuple[Int, Int]:
 def _two_filters(cell: Lanes, c: Lanes, port: Lanes, i: int) -> tuple[Int, Int, Int]:
     exc = _filtered(port.excitatory, cell.exc, c.high_exc, c.low_exc, c.drop_exc, c.decay_exc, i)
     inh = _inhibition(cell, c, port, i)
-    return exc[0], inh[0], int32(exc[1] | inh[1])
+    full = _saturation(port.excitatory[i] | port.inhibitory[i])
+    return exc[0], inh[0], int32(full | flag(exc[1] | inh[1], CURRENT_OVERFLOW))
 
 
 @scalar
@@ -81,7 +87,8 @@ def _three_filters(cell: Lanes, c: Lanes, port: Lanes, i: int) -> tuple[Int, Int
     one = _filtered(first, cell.exc1, c.high_exc1, c.low_exc1, c.drop_exc1, c.decay_exc1, i)
     two = _filtered(second, cell.exc2, c.high_exc2, c.low_exc2, c.drop_exc2, c.decay_exc2, i)
     inh = _inhibition(cell, c, port, i)
-    return one[0], two[0], inh[0], int32(one[1] | two[1] | inh[1])
+    full = _saturation(first[i] | second[i] | port.inhibitory[i])
+    return one[0], two[0], inh[0], int32(full | flag(one[1] | two[1] | inh[1], CURRENT_OVERFLOW))
 
 
 @scalar
@@ -160,7 +167,7 @@ def dual_conductances(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tupl
 
 @scalar
 def charges(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int]:
-    exc, inh, flags = arrivals(cell, constant, port, i)
+    exc, inh, flags = _arrivals(constant, port, i)
     port.exc[i], port.inh[i] = exc, inh
     rate = constant.per_step[i]
     current = int32(multiply(exc, rate) - multiply(inh, rate))
@@ -169,7 +176,7 @@ def charges(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int
 
 @scalar
 def sums(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int]:
-    exc, inh, flags = arrivals(cell, constant, port, i)
+    exc, inh, flags = _arrivals(constant, port, i)
     port.exc[i], port.inh[i] = exc, inh
     return int32(exc - inh), flags
 
@@ -177,7 +184,7 @@ def sums(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int]:
 @scalar
 def started_sums(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int]:
     """`sums`, to which the first step adds the input that the core starts with."""
-    exc, inh, flags = arrivals(cell, constant, port, i)
+    exc, inh, flags = _arrivals(constant, port, i)
     port.exc[i] = exc = int32(exc + cell.first_exc[i])
     port.inh[i] = inh = int32(inh + cell.first_inh[i])
     cell.first_exc[i] = cell.first_inh[i] = 0
@@ -186,7 +193,7 @@ def started_sums(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int
 
 @scalar
 def alpha_currents(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[Int, Int]:
-    exc, inh, flags = arrivals(cell, constant, port, i)
+    exc, inh, flags = _arrivals(constant, port, i)
     rise, decay = constant.rise_exc[i], constant.decay_exc[i]
     exc, exc_wraps = _alpha(exc, cell.ramp_exc, cell.fade_exc, cell.slope_exc, rise, decay, i)
     rise, decay = constant.rise_inh[i], constant.decay_inh[i]
@@ -196,28 +203,33 @@ def alpha_currents(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[I
 
 
 @scalar
-def _pull(cell: Lanes, constant: Lanes, i: int, synaptic: Int) -> tuple[Int, Int]:
-    """The whole current times the resistance, and whether that leaves the range of v."""
-    current = int32(synaptic + cell.drive[i])
-    pull = int32(current * constant.resistance_whole[i]) + part_of(current, constant.resistance[i])
-    return int32(pull), uint32(current - constant.least_current[i]) > constant.current_span[i]
+def _pull(constant: Lanes, i: int, current: Int) -> Int:
+    """The current times the resistance."""
+    return int32(current * constant.resistance_whole[i]) + part_of(current, constant.resistance[i])
 
 
 @scalar
-def leaked(cell: Lanes, constant: Lanes, i: int, synaptic: Int) -> tuple[Int, bool]:
+def _too_strong(constant: Lanes, i: int, current: Int) -> Int:
+    return uint32(current - constant.least_current[i]) > constant.current_span[i]
+
+
+@scalar
+def leaked(constant: Lanes, i: int, v: Int, current: Int) -> tuple[Int, bool]:
     """v after a step, and whether it wraps."""
-    v, (pull, beyond) = cell.v[i], _pull(cell, constant, i, synaptic)
-    goal = int32(pull + constant.v_rest[i])
+    current = int32(current)
+    goal = int32(_pull(constant, i, current) + constant.v_rest[i])
     gap = int32(goal - v)
-    wraps = beyond | (int32((goal ^ v) & (goal ^ gap)) < 0)
+    wraps = _too_strong(constant, i, current) | (int32((goal ^ v) & (goal ^ gap)) < 0)
     return int32(goal - part_of(gap, constant.leak[i])), wraps
 
 
 @scalar
-def truncated(cell: Lanes, constant: Lanes, i: int, synaptic: Int) -> tuple[Int, bool]:
-    v, (pull, beyond) = cell.v[i], _pull(cell, constant, i, synaptic)
+def truncated(constant: Lanes, i: int, v: Int, current: Int) -> tuple[Int, bool]:
+    current = int32(current)
+    pull = int32(_pull(constant, i, current))
     moved = int32(v + pull)
-    return max(moved, constant.v_reset[i]), beyond | ((moved < v) != (pull < 0))
+    wraps = _too_strong(constant, i, current) | ((moved < v) != (pull < 0))
+    return max(moved, constant.v_reset[i]), wraps
 
 
 @scalar

@@ -59,19 +59,23 @@ def _resetting(moved: Step, fires: Step = _past_threshold) -> Step:
     def membrane(
         cell: Lanes, constant: Lanes, port: Lanes, i: int, synaptic: Any, shared: Array
     ) -> Int:
-        v, hold, v_reset, dead = cell.v[i], cell.hold[i], constant.v_reset[i], constant.dead[i]
+        v, hold, current = cell.v[i], cell.hold[i], synaptic + cell.drive[i]
+        v_reset, dead = constant.v_reset[i], constant.dead[i]
         port.v[i] = v
-        (new, wraps), free = moved(cell, constant, i, synaptic), hold <= 0
-        v = new if free else v
+        new, wraps = moved(constant, i, v, current)
+        free = hold <= 0
+        v, overflow = new if free else v, flag(free & wraps, VOLTAGE_OVERFLOW)
         fired = fires(cell, constant, i, v, shared)
         cell.v[i] = v_reset if fired else v
         cell.hold[i] = dead if fired else int32(hold - int32(not free))
-        return int32(flag(fired, 1) | flag(free & wraps, VOLTAGE_OVERFLOW))
+        return int32(flag(fired, 1) | overflow)
 
     return membrane
 
 
 def _adapting(inner: Step, calcium_left: Step, number: type) -> Step:
+    whole = number is int32
+
     @scalar
     def membrane(
         cell: Lanes, constant: Lanes, port: Lanes, i: int, synaptic: Any, shared: Array
@@ -80,7 +84,7 @@ def _adapting(inner: Step, calcium_left: Step, number: type) -> Step:
         code = inner(cell, constant, port, i, number(synaptic - calcium), shared)
         added = jump if code & 1 else number(0)
         cell.calcium[i] = raised = number(calcium + added)
-        wraps = (raised < calcium) if added >= 0 else (raised > calcium)
+        wraps = whole & ((raised < calcium) != (added < 0))
         return int32(code | flag(wraps, CURRENT_OVERFLOW))
 
     return membrane

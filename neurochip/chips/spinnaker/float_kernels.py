@@ -105,15 +105,14 @@ def alpha_currents(cell: Lanes, constant: Lanes, port: Lanes, i: int) -> tuple[f
 
 
 @scalar
-def leaked(cell: Lanes, constant: Lanes, i: int, synaptic: float) -> tuple[float, bool]:
-    goal = (synaptic + cell.drive[i]) * constant.resistance[i] + constant.v_rest[i]
-    return goal - (goal - cell.v[i]) * constant.leak[i], False
+def leaked(constant: Lanes, i: int, v: float, current: float) -> tuple[float, bool]:
+    goal = current * constant.resistance[i] + constant.v_rest[i]
+    return goal - (goal - v) * constant.leak[i], False
 
 
 @scalar
-def truncated(cell: Lanes, constant: Lanes, i: int, synaptic: float) -> tuple[float, bool]:
-    moved = cell.v[i] + (synaptic + cell.drive[i]) * constant.resistance[i]
-    return max(moved, constant.v_reset[i]), False
+def truncated(constant: Lanes, i: int, v: float, current: float) -> tuple[float, bool]:
+    return max(v + current * constant.resistance[i], constant.v_reset[i]), False
 
 
 @scalar

@@ -255,12 +255,15 @@ def stepped_group(population: Population, dt: float) -> Group:
     )
 
 
-def with_core_generators(group: Group, most: int) -> Group:
-    """If a core's cells share a generator, the number on a core is fixed now, at up to `most`."""
+def with_core_generators(group: Group, most: int, *, vendor: bool = False) -> Group:
+    """If a core's cells share a generator, the number on a core is fixed now, at up to `most`.
+
+    sPyNNaker fills its cores. Half as many leave room for long delays and for currents.
+    """
     population, design = group.population, design_of(group.population.cell)
     if not design or design.membrane.generator != "core":
         return group
-    per_core = min(population.hints.neurons_per_core or most, most)
+    per_core = min(population.hints.neurons_per_core or (most if vendor else -(-most // 2)), most)
     cores = np.arange(population.size) // per_core
     return replace(
         group,

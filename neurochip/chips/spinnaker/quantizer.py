@@ -127,7 +127,8 @@ class SpinnakerQuantizer(Quantizer):
                 raise population.invalid(cause, remedy)
         registers = registers_of(population, bounds, scales)
         group = quantized_group(population, bounds, registers, [x + bits for x in given.values()])
-        group = with_core_generators(group, self.target.limits["neurons"])
+        most, vendor = self.target.limits["neurons"], bool(scales.get(VENDOR))
+        group = with_core_generators(group, most, vendor=vendor)
         return replace(group, findings=(*group.findings, *hazards(group, bounds, scales)))
 
     def encoding(self, pathway: Pathway, unit: Values, fixed: Mapping[str, int]) -> Encoding:

@@ -106,10 +106,10 @@ def test_no_split_and_no_file_changes_the_random_numbers(name, tmp_path):
 
 
 def test_cores_that_draw_the_same_numbers_are_a_warning():
-    recording = nc.run(alone(CHANCES["soft threshold"][0], 512))
+    recording = nc.run(alone(CHANCES["soft threshold"][0], 256))
     spikes = recording.spikes("cells")
-    assert np.array_equal(spikes.steps[spikes.neurons == 3], spikes.steps[spikes.neurons == 259])
-    assert any("256 apart" in x.message for x in recording.findings if x.severity == "warning")
+    assert np.array_equal(spikes.steps[spikes.neurons == 3], spikes.steps[spikes.neurons == 131])
+    assert any("128 apart" in x.message for x in recording.findings if x.severity == "warning")
 
 
 def test_a_cell_that_is_on_for_no_time_fires_once():
