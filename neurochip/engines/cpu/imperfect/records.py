@@ -4,10 +4,12 @@ A key is a neuron in a stage of delay: `stage * neurons + neuron`, where stage 0
 """
 
 from dataclasses import fields
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from neurochip.engines.cpu.kernels.records import record_type
 from neurochip.model.imperfections import Faults
 from neurochip.support.arrays import Array
 
@@ -19,8 +21,7 @@ TALLIES = tuple(field.name for field in fields(Faults))
 PACKETS, DROPPED, OVERFLOWED, LATE, MISSED, OVERRUNS, SKIPPED = range(len(TALLIES))
 
 
-def _record(names: str, *more: tuple[str, object]) -> np.dtype:
-    return np.dtype([*((name, np.int64) for name in names.split()), *more], align=True)
+_record = partial(record_type, np.int64)
 
 
 # A `period` is the nanoseconds of a step, or 0 if time is not followed. A packet is dropped if 53
@@ -38,11 +39,11 @@ CORE = _record(
 # The keys of a stream take the same way.
 KEY = _record("core member offset stream first_row")
 # A core that gets `copies` of a stream's packets. Its `row` counts from the key's first, or is -1.
-RECEIVER = np.dtype([(name, np.int32) for name in ("core", "row", "copies")], align=True)
+RECEIVER = record_type(np.int32, "core row copies")
 # The synapses of one key on one core, which end where the next row starts.
-ROW = np.dtype([("start", np.uint32), ("plastic", np.uint32)], align=True)
+ROW = record_type(np.uint32, "start plastic")
 # The delay is what is left of it after the delay core.
-SYNAPSE = np.dtype([("target", np.uint32), ("weight", np.uint16), ("delay", np.uint16)], align=True)
+SYNAPSE = record_type(np.uint32, "target", ("weight", np.uint16), ("delay", np.uint16))
 
 # What a core has to do, in times from the start of the step. By `free` it has handled its queue,
 # and by `end` also the steps that it has `taken`. Those are `work` in all, and `marks` has that sum

@@ -20,7 +20,7 @@ TILE = 1 << 16  # the accumulators that one synapse word can address
 UNGUARDED_FAN_IN = 1 << 14
 
 
-def _record(dtype: Any, names: str, *more: tuple[str, Any]) -> np.dtype:
+def record_type(dtype: Any, names: str, *more: tuple[str, Any]) -> np.dtype:
     return np.dtype([*((name, dtype) for name in names.split()), *more], align=True)
 
 
@@ -43,7 +43,7 @@ def aligned_zeros(count: int, dtype: Any) -> Array:
 
 # Consecutive blocks of one population. The first eight fields are addresses: `variants` gives each
 # block its record of constants, and `slots` its row of `seen`, or -1.
-JOB = _record(
+JOB = record_type(
     np.int64,
     "sweep state constants variants shared inputs slots seen shared_size stride first size "
     # For code from equations: its address, the bytes of a block, and the rows of its port.
@@ -53,38 +53,38 @@ JOB = _record(
 )
 # One routine of synapses that are defined by equations. `Events` describes the arrays of a trigger,
 # whose cells are `size` from `first` on. If its event is no spike, their `flags` tell of it.
-TASK = _record(
+TASK = record_type(
     np.int64,
     "function frame every count overflows rows lags distinct history counts slots first size "
     "flags flag_stride words",
 )
 # As an event, its count also holds the flags of overflows.
-SPIKE = _record(np.int32, "step neuron count")
+SPIKE = record_type(np.int32, "step neuron count")
 # A thread's part of a projection whose synapses change. `Link` describes the arrays.
-LINK = _record(
+LINK = record_type(
     np.int64,
     "function constant table shared pres posts synapses rows columns column ring filled inputs "
     "reward punishment fired pre_spikes post_spikes table_size shared_size synapse_count key "
     "pre_first pre_size post_first post_size first last slots modulated",
 )
 # This process has shards `first_shard` to `last_shard`. The last two fields are C functions.
-PLAN = _record(np.int64, "window first_shard last_shard give_way exchange")
+PLAN = record_type(np.int64, "window first_shard last_shard give_way exchange")
 # The synapses of one source that share a delay and a tile. They end where the next run starts.
 # A run of strips has the distance to its accumulators' twins in place of a tile.
-RUN = _record(np.uint32, "start tile", ("delay", np.uint16), ("form", np.uint16))
+RUN = record_type(np.uint32, "start tile", ("delay", np.uint16), ("form", np.uint16))
 PLAIN, GUARDED, STRIPS = range(3)
 # A block of accumulators: its tile, where that starts, and its shard in this process or -1.
 # Its `twin` is the distance to the same neurons' block for the other receptor, or 0.
-PLACE = _record(np.uint32, "tile start", ("shard", np.int32), ("twin", np.int32))
+PLACE = record_type(np.uint32, "tile start", ("shard", np.int32), ("twin", np.int32))
 # A spike on its way through runs `run` to `end`, of which the first is due at step `due`.
-FLIGHT = _record(np.uint32, "due run end", ("count", np.int32))
+FLIGHT = record_type(np.uint32, "due run end", ("count", np.int32))
 # Accumulators from `source` on are floored by `shift` bits and added to those from `target` on.
 # With `channels`, the sources are `size` places of that many each, and the targets go by channel.
 # With the `shift` SUBTRACTS, they are taken off the targets as they are.
 SUBTRACTS = -1
-FOLD = _record(np.int64, "source target first size shift rounds_up channels")
+FOLD = record_type(np.int64, "source target first size shift rounds_up channels")
 # What a thread owns, and what it tells the others. Each takes two cache lines.
-SHARD = _record(
+SHARD = record_type(
     np.int64,
     "arrived first last first_job last_job first_link last_link first_column last_column "
     "in_flight logged",
@@ -100,4 +100,4 @@ def synapse_of(weight: Any) -> np.dtype:
 
 def poke_of(number: Any) -> np.dtype:
     """A value that is stored at an address, or added to it, just before `step`."""
-    return _record(np.int64, "step neuron address adds", ("value", number))
+    return record_type(np.int64, "step neuron address adds", ("value", number))
