@@ -187,6 +187,8 @@ def _initial(
         for receptor in SYNAPSES:
             ramp = fields.pop(receptor)
             fields |= {f"ramp_{receptor}": ramp, f"fade_{receptor}": (ramp != 0) * one}
+    if "hold" in fields:
+        fields["hold"] = np.maximum(np.rint(fields["hold"]), 0).astype(np.int64)
     return {"exc": 0, "inh": 0, "h": step} | fields if "u" in fields else fields
 
 

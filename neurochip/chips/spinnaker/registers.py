@@ -364,7 +364,7 @@ class Registers:
     def _sampler(self) -> None:
         self._copy("bias")
         self.constants["v_reset"] = 0
-        self._note_pauses()
+        self._note_pauses(", and drops the next step's input")
 
     def _unsigned(self, name: str, most: float, remedy: str = _RESCALE) -> Array:
         wanted = self.ledger.clipped(name, self.given[name], 0, most, remedy) * UNSIGNED_ONE
@@ -388,10 +388,10 @@ class Registers:
         self.loaded[name], self.constants["dead"] = time, on_core - 1
         return time
 
-    def _note_pauses(self) -> None:
+    def _note_pauses(self, more: str = "") -> None:
         message = (
-            "On a board, each pause between runs changes their random numbers. "
-            "The emulator gives those of one unbroken run."
+            f"On a board, each pause between runs changes their random numbers{more}. "
+            "The emulator gives one unbroken run."
         )
         self.ledger.add("vendor-defect", message)
 
