@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from neurochip.model.cells import MODULATORS
+from neurochip.model.connectivity import Listed
 from neurochip.model.defined_rules import (
     DEFINED,
     Changeable,
@@ -25,13 +26,9 @@ from neurochip.support.errors import ModelError
 from neurochip.support.memo import Memo
 
 # Cells that never fire hold the dopamine, since equations cannot read a cell's own.
-_LEVELS = "dreward/dt = -reward / tau_d : 1\ndpunishment/dt = -punishment / tau_d : 1"
+_LEVELS = "dlevel/dt = -level / tau_d : 1"
 _RECEPTORS = {"reward": "excitatory", "punishment": "inhibitory"}
-_GATING = """
-    dc/dt = -c / tau_c : 1 (clock-driven)
-    reward : 1 (linked)
-    punishment : 1 (linked)
-    dopamine : 1"""
+_GATING = "\nc : 1\ndopamine : 1\nlevel : 1 (linked)"
 
 
 def defined_parts(network: Network) -> list[Projection]:
@@ -122,14 +119,16 @@ def _levels_of(part: Projection) -> str:
 def _levels(part: Projection, size: int) -> Population:
     rule = _checked(part)
     assert isinstance(rule, DopamineGated)
-    receptors = {own: f"+{name}" for name, own in _RECEPTORS.items()}
+    receptors = {"excitatory": "level", "inhibitory": "-level"}
     cell = Equations(_LEVELS, parameters={"tau_d": rule.tau_d}, receptors=receptors)
     return Population(_levels_of(part), size, cell, record=(), origin=part.origin)
 
 
 def _onto(dose: Projection, levels: str) -> Projection:
-    label = f"{dose.label}, as {levels}"
-    return replace(dose, post=levels, receptor=_RECEPTORS[dose.receptor], label=label)
+    label, receptor = f"{dose.label}, as {levels}", _RECEPTORS[dose.receptor]
+    pre, post, weight, delay = dose.synapses.gather()
+    synapses = Listed(pre, post, -weight if receptor == "inhibitory" else weight, delay)
+    return replace(dose, post=levels, synapses=synapses, receptor=receptor, label=label)
 
 
 def _checked(part: Projection) -> DefinedRule:
@@ -179,14 +178,15 @@ def _gated(
 ) -> SynapseEquations:
     """In each step, the weight gains the integral of what the two were at its start."""
     fading = 1 / rule.tau_c + 1 / rule.tau_d
-    plain = {"least": rule.w_min, "most": rule.w_max, "area": -np.expm1(-dt * fading) / fading}
-    gain = "w = unit * clip(w / unit + c * dopamine * area, least, most)"
+    plain = {"least": rule.w_min, "most": rule.w_max, "kept": np.exp(-dt / rule.tau_c)}
+    plain["area"] = -np.expm1(-dt * fading) / fading
+    step = "w = unit * clip(w / unit + c * dopamine * area, least, most); c *= kept"
     return replace(
         timing,
         model=timing.model + _GATING,
-        regularly=(Regularly("dopamine = reward - punishment"), Regularly(gain, when="end")),
-        linked={name: Linked(levels, name, posts) for name in _RECEPTORS},
-        parameters=timing.parameters | plain | {"tau_c": rule.tau_c},
+        regularly=(Regularly("dopamine = level"), Regularly(step, when="end")),
+        linked={"level": Linked(levels, "level", posts)},
+        parameters=timing.parameters | plain,
         units=timing.units | dict.fromkeys(plain, "1"),
         ranges=timing.ranges | {"c": (0, float(rule.rule.w_max) or 1.0)},
     )

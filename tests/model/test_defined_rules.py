@@ -74,7 +74,8 @@ def change(name, weakens=True):
 def everything():
     rules = {name: rule for name, (rule, _) in LEARNED.items()}
     rules |= {"gated": GATED, "changed": nc.Changeable(w_min=0.3)}
-    return network_of(rules, other("gated", 1.0, "reward"), change("changed"))
+    doses = other("gated", 1.5, "reward"), other("gated", 0.5, "punishment")
+    return network_of(rules, *doses, change("changed"))
 
 
 def final(recording, name):
