@@ -9,6 +9,7 @@ import numpy as np
 from neurochip.approximations.measuring import MeasuredActivity, warning
 from neurochip.approximations.rewriting import Scaled, rewritten
 from neurochip.model.connectivity import Synapses
+from neurochip.model.defined_rules import WeightChange
 from neurochip.model.dynamics import Stochastic
 from neurochip.model.network import Network
 from neurochip.model.parts import Projection
@@ -26,7 +27,7 @@ def with_static_synapses(
     def rewrite(part: Any) -> Any:
         if not isinstance(part, Projection) or not part.dynamics or part.learns:
             return part
-        if isinstance(dynamics := part.dynamics, SynapseEquations):
+        if isinstance(dynamics := part.dynamics, SynapseEquations | WeightChange):
             return part  # it has no closed form for its mean
         known = {population.label: population for population in last.populations}
         if part.pre not in known:

@@ -50,6 +50,11 @@ def _has_rule(pathway: Pathway) -> bool:
     return isinstance(pathway.projection.dynamics, Learning)
 
 
+def _written(name: str, given: dict[str, Any]) -> str:
+    """The user's name for a parameter of the kernel."""
+    return {"tau_plus": "tau", "a_plus": "eta"}.get(name, name) if "alpha" in given else name
+
+
 def _decays(given: dict[str, Any]) -> dict[int, float]:
     return {which: given[name] for which, name in enumerate(TIME_CONSTANTS) if name in given}
 
@@ -187,9 +192,10 @@ def _integers(
     held = {name: min(round(given[name] / fine), most) for name in BOUNDS if name in given}
     ones = {name: 1.0 if given["soft"] else fine * ONE for name in RATES if name in given}
     for name, one in ones.items():
-        rate = ledger.clipped(name, given[name], -LARGEST * one, LARGEST * one, "Learn slower.")
+        own = _written(name, given)
+        rate = ledger.clipped(own, given[name], -LARGEST * one, LARGEST * one, "Learn slower.")
         held[name] = int(fix(rate / one))
-        _report_rate(ledger, name, float(rate), held[name] * one / ONE)
+        _report_rate(ledger, own, float(rate), held[name] * one / ONE)
     if "alpha" in given:
         alpha = float(ledger.clipped("alpha", given["alpha"], -15, 15, "Lower it, and raise eta."))
         held["alpha"] = round(alpha * TRACE_ONE)
@@ -227,7 +233,7 @@ def _tables(pathway: Pathway, given: dict[str, Any], dt: float) -> dict[int, Arr
             f"Its tables of decay have {total:,} entries, and a core has room for "
             f"{MOST_TABLE_ENTRIES:,}."
         )
-        longest = TIME_CONSTANTS[max(lengths, key=lengths.__getitem__)]
+        longest = _written(TIME_CONSTANTS[max(lengths, key=lengths.__getitem__)], given)
         raise _unfit(pathway, cause, f"Use a longer step or a shorter {longest}, {ELSEWHERE}")
     return {which: decay_table(tau, dt, which) for which, tau in taus.items()}
 

@@ -90,7 +90,9 @@ def test_one_dose_gives_the_integral_of_eligibility_times_dopamine(engine, error
     assert final_weights(recording)[0] - 1 == pytest.approx(expected, rel=error)
 
 
-@pytest.mark.parametrize("theme", ["additive STDP", "multiplicative STDP", "dopamine"])
+@pytest.mark.parametrize(
+    "theme", ["additive STDP", "multiplicative STDP", "dopamine", "dual windows"]
+)
 def test_threads_cores_and_cuts_change_no_bit(theme):
     network, _ = conformance_case(theme, nc.CurrExp, 1.0, np.random.default_rng(1))
     sampled = [replace(item, sample_every=item.dynamics and 10) for item in network.projections]
