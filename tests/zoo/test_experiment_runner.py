@@ -10,7 +10,6 @@ import pytest
 
 import neurochip as nc
 from neurochip.cli import main
-from neurochip.model.imperfections import Imperfections
 from neurochip.zoo import EXPERIMENTS, MODELS
 from neurochip.zoo.entries import Entry
 from neurochip.zoo.experiment import (
@@ -149,10 +148,10 @@ def test_only_the_chip_meets_an_imperfect_machine_and_each_lost_packet_counts_on
 
     measures = [Measure("heard", "Heard", check=at_least(1))]
     experiment = replace(TOY, perform=perform, measures=measures)
-    result = run_experiment(experiment, imperfections=Imperfections(drop=1.0))
+    result = run_experiment(experiment, imperfections=nc.Imperfections(drop=1.0))
     run = result["spinnaker"]
     assert run.chip["heard"] == 0 < run.floats["heard"]
     assert run.to_dict()["missed_packets"] == run.chip.seeds("cell").sum() > 0
     assert "100% of the packets dropped" in result.method
     with pytest.raises(nc.Refusal, match="no late or lost packets"):
-        run_experiment(experiment, "loihi2", imperfections=Imperfections(drop=0.1))
+        run_experiment(experiment, "loihi2", imperfections=nc.Imperfections(drop=0.1))

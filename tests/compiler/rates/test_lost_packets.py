@@ -8,7 +8,6 @@ import pytest
 import neurochip as nc
 from neurochip.compiler.rates.clock import LABEL as CLOCK
 from neurochip.compiler.rates.clock import PERIOD
-from neurochip.model.imperfections import Imperfections
 from neurochip.zoo.circuits.small import maintenance
 
 LEAST_WEIGHT = 2.0**-9
@@ -107,7 +106,7 @@ def test_a_lost_tick_costs_one_step_however_slow_the_unit(tau):
 
 
 def test_a_latch_holds_both_states_on_a_machine_that_drops_packets():
-    recording = nc.run(maintenance(), 8000.0, imperfections=Imperfections(drop=0.01))
+    recording = nc.run(maintenance(), 8000.0, imperfections=nc.Imperfections(drop=0.01))
     y = recording.trace("memory", "y").values[:, 0]
     assert recording.imperfect.total.lost > 500
     assert y[400:5200].min() > 0.8

@@ -125,6 +125,15 @@ def test_changes_resets_and_initial_values(target):
         assert np.quantile(np.abs(chip - written), 0.98) < 0.04
 
 
+@pytest.mark.parametrize("target", CHIPS)
+def test_a_new_bias_takes_a_tau_to_act(target):
+    units = nc.Population("a", 1, nc.Rate(tau=30.0, bias=0.2, output=nc.Clipped(), window=3))
+    raised = nc.Change(replace(units, cell=replace(units.cell, bias=0.9)))
+    network = nc.Network([units], timeline=[nc.Run(100), raised, nc.Run(100)])
+    written, chip = both(network, "a", target, pool=64)
+    assert np.abs(chip - written).max() < 0.05
+
+
 def test_an_output_beyond_its_cells_range_is_reported():
     units = nc.Population("a", 1, nc.Rate(bias=3.0, output=nc.Rectified(high=2.0)))
     recording = nc.run(nc.Network([units]), 100.0)
