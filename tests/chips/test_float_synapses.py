@@ -96,8 +96,11 @@ def network_of(name):
 def has(target, name):
     try:
         discretize(network_of(name), target)
-    except Unsupported:
-        return False
+    except nc.Refusal as refusal:
+        # Several projections that a target lacks make one refusal of the plain kind.
+        if isinstance(refusal, Unsupported) or "The target has no WeightChange" in str(refusal):
+            return False
+        raise
     return True
 
 
