@@ -71,7 +71,8 @@ def match_leaky(population: Population, model: Equations, dt: float) -> LeakyMat
 class _Matcher:
     def __init__(self, population: Population, model: Equations, dt: float) -> None:
         self.model, self.dt, self.system = model, dt, model.definition.system
-        self.v, self.first = model.definition.membrane, population.initial_state()
+        self.v = model.definition.membrane
+        self.first = model.resting_state() | dict(population.initial)
         self.scales = {name: x.scale for name, x in model.definition.variables.items()}
         self.reset = SymbolicState(NOW, OWN_DT)
         self.reset.run(self.system.assignments(model.reset))

@@ -42,6 +42,8 @@ def decaying(receptors: tuple[Receptor, ...]) -> str:
 
 
 JUMPS = receptors_onto("arrived_exc", "arrived_inh")
+# Round weights often add up to the threshold exactly, which rounding in SI units would undo.
+REACHED = "v >= v_thresh - 2**-16 * mV"
 JUMP_VARIABLES = {"v": "mV", "isyn_exc": "nA", "isyn_inh": "nA"}
 
 

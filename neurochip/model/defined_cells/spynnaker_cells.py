@@ -7,6 +7,7 @@ from neurochip.model.defined_cells._parts import (
     JUMP_VARIABLES,
     JUMPS,
     LEAKY_JUMPS,
+    REACHED,
     Leaky,
     Stock,
     decaying,
@@ -195,7 +196,7 @@ class TruncatingIF(Stock):
     texts: ClassVar = {
         **_TRUNCATING,
         "model": f"dv/dt = 0 * mV / ms : volt (unless refractory)\n{_TRUNCATING['model']}",
-        "threshold": "v >= v_thresh",
+        "threshold": REACHED,
         "reset": "v = v_reset",
         "refractory": REFRACTORY,
     }

@@ -7,6 +7,7 @@ from neurochip.model.defined_cells._parts import (
     JUMP_VARIABLES,
     JUMPS,
     LEAKY_JUMPS,
+    REACHED,
     Leaky,
     Stock,
     decaying,
@@ -71,7 +72,7 @@ class StochasticCurrDelta(Leaky):
     texts = leaky(
         "0",
         LEAKY_JUMPS,
-        threshold="v >= v_thresh and rand() < p_thresh",
+        threshold=f"{REACHED} and rand() < p_thresh",
         method="exponential_euler",
     )
 

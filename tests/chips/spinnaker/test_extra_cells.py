@@ -79,6 +79,15 @@ def test_a_truncating_cell_sums_jumps_and_stops_at_its_reset(target, engine):
 
 
 @pytest.mark.parametrize(
+    "cell", [nc.TruncatingIF(), nc.StochasticCurrDelta()], ids=["sum", "chance"]
+)
+@pytest.mark.parametrize(("target", "engine"), [*RUNGS, ("generic", "emulator")])
+def test_a_weight_that_equals_the_threshold_fires(cell, target, engine):
+    network = fed(cell, {"excitatory": ([1.0, 9.0], 1.0)})
+    assert len(nc.run(network, target=target, engine=engine).spikes("cells")) == 2
+
+
+@pytest.mark.parametrize(
     ("cell", "weights"),
     [
         (nc.DualCurrExp(tau_syn_E2=15.0), (3.0, 1.0, -2.0)),
