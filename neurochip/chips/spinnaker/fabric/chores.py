@@ -16,11 +16,7 @@ from neurochip.mapper.resources import bits_for
 from neurochip.mapper.workload import CorePrices
 from neurochip.support.arrays import Array
 
-REGIMES = {
-    SLOW: CoreOp.slow_source,
-    FAST: CoreOp.fast_source,
-    FASTER: CoreOp.faster_source,
-}
+REGIMES = {SLOW: CoreOp.slow_source, FAST: CoreOp.fast_source, FASTER: CoreOp.faster_source}
 # The steps of the search for a packet's sender, among 64 of them.
 _USUAL_SEARCH = 6
 

@@ -17,12 +17,14 @@ _PLAIN_CELL = "spinnaker_curr_exp"
 
 
 class CoreOp(IntEnum):
-    """What a core spends its time on. hardware/spinnaker-timing.md describes each."""
+    """What a core spends its time on."""
 
     step = 0
     first_step = auto()
     cell = auto()
+    # What a refractory cell saves.
     resting_cell = auto()
+    # One that an injected current acts on.
     fed_cell = auto()
     # A place in a step's slice of the ring buffer, or a delay core's counter, that is read.
     place = auto()
@@ -34,12 +36,14 @@ class CoreOp(IntEnum):
     slow_source = auto()
     fast_source = auto()
     faster_source = auto()
+    # A variable that is recorded in a step, and each of its values.
     sample = auto()
     sampled_value = auto()
     # An attempt to rewire anywhere in the population, and one at a cell of this core.
     attempt = auto()
     own_attempt = auto()
 
+    # A step with any spike, a cell that has any in a step, and each of those spikes.
     active_step = auto()
     firing = auto()
     spike = auto()
@@ -59,6 +63,7 @@ class CoreOp(IntEnum):
 
     # From here on it is input, which comes before the core's own work.
     packet = auto()
+    # Each spike in a packet, each step of the search for its sender, and its passing the filter.
     queued = auto()
     search = auto()
     hit = auto()
@@ -67,6 +72,7 @@ class CoreOp(IntEnum):
     synapse = auto()
     plastic_row = auto()
     plastic_synapse = auto()
+    # An event that a plastic synapse takes in, and its pairing with the last one before its spike.
     pairing = auto()
     depression = auto()
     dose_row = auto()

@@ -29,6 +29,8 @@ class _Sent(NamedTuple):
 
 
 class Tally:
+    """It takes the last version of each population and projection for the whole run."""
+
     def __init__(self, mapping: Mapping, graph: Graph) -> None:
         cores, chores, helpers = mapping.cores, chores_of(graph), helpers_of(mapping.cores)
         self._graph, self._cores = graph, cores
@@ -60,13 +62,17 @@ class Tally:
         # Columns of (step, key, count).
         self._delayed = np.zeros((3, 0), np.int64)
         # What holds until further notice, and columns of (step, core, operation, change) to it.
-        self._level = self._steady
-        self._changes = np.hstack([self._starts, *self._volleys(segment)])
+        self._level, self._changes = self._steady, np.zeros((4, 0), np.int64)
+        planned = np.hstack([self._starts, *self._volleys(segment)])
+        planned = np.ascontiguousarray(planned[:, np.argsort(planned[0])])
         each_step = sum(map(len, segment.spikes.values())) / max(segment.stop, 1)
         most = min(_MOST_CORE_STEPS / len(self._cores), _MOST_SPIKES / (each_step or 1))
         steps = max(int(most), 1)
         for start in range(0, segment.stop, steps):
-            yield start, self._count(segment.spikes, start, min(start + steps, segment.stop))
+            stop = min(start + steps, segment.stop)
+            due = planned[:, slice(*planned[0].searchsorted([start, stop]))]
+            self._changes = np.hstack([self._changes, due])
+            yield start, self._count(segment.spikes, start, stop)
 
     def _count(self, spikes: Dictionary[str, Spikes], start: int, stop: int) -> Array:
         keys, shape = self.keys, (stop - start, len(self._cores))
@@ -125,22 +131,22 @@ class Tally:
 
     def _volleys(self, segment: Segment) -> Iterator[Array]:
         """Changes to the counts of the cores that send listed spikes."""
-        for k, core in enumerate(self._cores):
-            spikes = segment.spikes.get(self._graph.nodes[core.node].label)
-            if core.role != "spike_array" or spikes is None:
+        for node, first in zip(self._graph.nodes, self.keys.first, strict=False):
+            if node.role != "spike_array" or not (spikes := segment.spikes.get(node.label)):
                 continue
-            own = self.keys.core[self.keys.first[core.node] + spikes.neurons] == k
-            steps, sizes = np.unique(spikes.steps[own], return_counts=True)
-            if not steps.size:
-                continue
-            fetching, end = np.append(0, steps[:-1]), steps[-1] + 1
-            for at, operation, change in (
-                (fetching, CoreOp.fetched_spike, sizes),
-                (fetching + 1, CoreOp.fetched_spike, -sizes),
-                ([end, end + 1], CoreOp.stop, [1, -1]),
-                ([end + 1], CoreOp.step, -1),
+            both = self.keys.core[first + spikes.neurons] * segment.stop + spikes.steps
+            volleys, sizes = np.unique(both, return_counts=True)
+            core, step = np.divmod(volleys, segment.stop)
+            last = np.diff(core, append=-1) != 0
+            fetching, end = np.roll(step * ~last, 1), step[last] + 1
+            for change in (
+                (fetching, core, CoreOp.fetched_spike, sizes),
+                (fetching + 1, core, CoreOp.fetched_spike, -sizes),
+                (end, core[last], CoreOp.stop, 1),
+                (end + 1, core[last], CoreOp.stop, -1),
+                (end + 1, core[last], CoreOp.step, -1),
             ):
-                yield np.array(np.broadcast_arrays(at, k, operation, change), np.int64)
+                yield np.array(np.broadcast_arrays(*change), np.int64)
 
     def _with_delayed(self, fired: _Sent, start: int, stop: int) -> _Sent:
         """With what leaves the delay cores in these steps."""
