@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from neurochip.chips.spinnaker.neurons import DESIGNS
 from neurochip.chips.spinnaker.vendor.conformance import THEMES, conformance_case, kinds_for
 from neurochip.chips.spinnaker.vendor.learning_themes import LEARNING_THEMES
 from neurochip.chips.spinnaker.vendor.random_networks import NetworkMaker
+from neurochip.chips.spinnaker.vendor.rewiring_themes import REWIRING_THEMES
 from neurochip.model.rewiring import Rewiring
 
 STEPS = 40
@@ -93,7 +95,9 @@ def sources():
         (70, 700),
         (8, 3e3),
         (9, 2e4),
-        (150, 6e4),
+        (40, 6e4),
+        (150, np.geomspace(1, 6e4, 150)),
+        (480, np.geomspace(1, 6e4, 480)),
     ):
         for record in ([], ["spikes"]):
             cell = nc.Poisson(rate, start=np.arange(size) % 2 * 15.0)
@@ -151,11 +155,22 @@ def calibration() -> Iterator[nc.Program]:
 
 
 def unseen(count, seed) -> Iterator[nc.Program]:
-    """The conformance themes in turn, but that with resets, each with a kind of cell at random."""
-    themes = [theme for theme in THEMES if theme != "timeline"]
-    for k in range(count):
-        random, theme = np.random.default_rng([7, seed, k]), themes[k % len(themes)]
-        kinds = kinds_for(theme)
-        kind, dt = kinds[random.integers(len(kinds))], float(random.choice([1, 1, 0.1, 0.25]))
-        network, options = conformance_case(theme, kind, dt, random)
-        yield nc.compile(replace(network, name=f"{k}: {theme}, {kind.__name__}"), **options)
+    """The conformance themes in turn, each with a kind of cell at random.
+
+    That with resets is left out. A few networks that rewire come on top, and are judged apart.
+    """
+    themes = [theme for theme in THEMES if theme != "timeline" and theme not in REWIRING_THEMES]
+    planned = [*islice(cycle(themes), count), *["rewiring", "rewiring with STDP"] * 2]
+    for k, theme in enumerate(planned):
+        yield drawn(f"{k}: {theme}", theme, np.random.default_rng([7, seed, k]))
+
+
+def drawn(name, theme, random):
+    """The first that fits the chip."""
+    kinds = kinds_for(theme)
+    kind, dt = kinds[random.integers(len(kinds))], float(random.choice([1, 1, 0.1, 0.25]))
+    network, options = conformance_case(theme, kind, dt, random)
+    try:
+        return nc.compile(replace(network, name=f"{name}, {kind.__name__}"), **options)
+    except nc.Refusal:
+        return drawn(name, theme, random)

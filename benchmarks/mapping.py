@@ -24,6 +24,7 @@ from benchmarks.peers.spynnaker import spynnaker_mapping
 from benchmarks.wirings import WIRINGS, shuffled
 from neurochip import compiler
 from neurochip.compiler.mapping_graph import build_graph
+from neurochip.compiler.registry import fabric_of
 from neurochip.mapper import estimate
 from neurochip.mapper.graph import ASSUMED_RATE
 from neurochip.mapper.pipeline import map_graph
@@ -39,8 +40,9 @@ CORTEX_RATES = (0.903, 2.965, 4.414, 5.876, 7.569, 8.633, 1.105, 7.829)
 
 
 def listed(wiring: str, size: int, fan_out: int) -> Network:
-    synapses = Listed(*shuffled(wiring, size, fan_out), 0.01, 1.0)
-    return Network([Population("cells", size, CurrExp())], [Projection("cells", "cells", synapses)])
+    """Its slow-down keeps it on the fewest cores, as sPyNNaker has it."""
+    synapses = Projection("cells", "cells", Listed(*shuffled(wiring, size, fan_out), 0.01, 1.0))
+    return Network([Population("cells", size, CurrExp())], [synapses], slowdown=1000)
 
 
 def timed(work: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, float]:
@@ -62,9 +64,18 @@ def apart(work: Callable[..., Any], *arguments: Any) -> Any:
 def speed(peer: bool) -> Table:
     title = "20,000 neurons and 8 million listed synapses"
     table = Table("Tool", "Seconds", "sPyNNaker's time over it", title=title)
-    ours = timed(neurochip.compile, listed("random", SIZE, 400), "spinnaker")[1]
+    dense = listed("random", SIZE, 400)
+    neurochip.compile(replace(listed("random", SIZE, 10), slowdown=None), "spinnaker")
+    ours, spread = (
+        timed(neurochip.compile, network, "spinnaker")[1]
+        for network in (dense, replace(listed("random", SIZE, 400), slowdown=None))
+    )
     theirs = spynnaker_mapping(SIZE, *shuffled("random", SIZE, 400))["seconds"] if peer else np.nan
-    for tool, seconds in (("neurochip", ours), ("sPyNNaker", theirs)):
+    for tool, seconds in (
+        ("neurochip", ours),
+        ("spread for real time", spread),
+        ("sPyNNaker", theirs),
+    ):
         table.add_row(tool, f"{seconds:.2f}", f"{theirs / seconds:.0f}")
     return table
 
@@ -76,9 +87,8 @@ def traffic(peer: bool) -> Table:
         network = listed(wiring, SIZE, 50)
         theirs = spynnaker_mapping(SIZE, *shuffled(wiring, SIZE, 50))["links"] if peer else np.nan
         for target in TARGETS:
-            # Both tools get combined cores, so that they have the same number of chips to cross.
-            plain = neurochip.compile(network, target, synapse_cores=0, placer="in-order")
-            chosen, seconds = timed(neurochip.compile, network, target, synapse_cores=0)
+            plain = neurochip.compile(network, target, placer="in-order")
+            chosen, seconds = timed(neurochip.compile, network, target)
             before, after = (
                 program.estimate().link_packets / SIZE / ASSUMED_RATE for program in (plain, chosen)
             )
@@ -144,7 +154,11 @@ def cortex(_: bool) -> Table:
     columns = "Mapping", "Seconds", "Cores", "Boards", "Slow-down", "Watts", "uJ per event"
     table = Table(*columns, title="The cortical microcircuit on spinnaker, estimated")
     quantized = compiler.quantize(compiler.discretize(neurochip.load("cortex"), "spinnaker"))
-    for name, neurons, synapse_cores in (("default", None, None), ("64 + 3", 64, 3)):
+    for name, neurons, synapse_cores in (
+        ("fewest cores", 256, 0),
+        ("default", None, None),
+        ("64 + 3", 64, 3),
+    ):
         graph = build_graph(quantized.circuits, quantized.target, neurons, synapse_cores)
         # The published rates stand in for a run, which is taken not to saturate.
         nodes = [
@@ -152,7 +166,7 @@ def cortex(_: bool) -> Table:
             for node, rate in zip(graph.nodes, CORTEX_RATES, strict=True)
         ]
         graph = replace(graph, nodes=nodes)
-        mapping, seconds = timed(map_graph, graph, quantized.target)
+        mapping, seconds = timed(map_graph, graph, quantized.target, fabric_of(quantized.target))
         costs = estimate(mapping, graph)
         table.add_row(
             name,

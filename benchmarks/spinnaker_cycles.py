@@ -23,13 +23,14 @@ from neurochip.chips.spinnaker.fabric import cycles
 from neurochip.chips.spinnaker.fabric.cycles import CLOCK_HZ, CoreOp
 from neurochip.chips.spinnaker.fabric.tally import Tally
 from neurochip.chips.spinnaker.vendor.counting import count_cycles
-from neurochip.engines.rerecording import change_recording, unsampled
+from neurochip.engines.rerecording import change_recording
 from neurochip.mapper import core_loads
 from neurochip.mapper.mapping import CoreRole
 
 TOLERANCE = 0.1
 START, INPUT = "step first_step", "packet queued search hit row synapse"
 DRAWS = "slow_source fast_source faster_source firing slow_spike fast_spike"
+RECORDING = "recorded_step recorded_spike recorded_layer recorded_word"
 RULE = "displaced plastic_row plastic_synapse pairing depression dose_row dose displacing_dose"
 # The operations that each table prices. One whose name ends in "-" may save cycles.
 PRICED = {
@@ -38,7 +39,7 @@ PRICED = {
     "split": "step- cell- transfer added_place",
     "synapse": f"{START} place {INPUT}",
     "rewiring": "step attempt own_attempt",
-    "poisson": f"{START} cell {DRAWS} sent recorded_step recorded_spike recorded_word",
+    "poisson": f"{START} cell {DRAWS} sent {RECORDING}",
     "spike_array": f"{START} active_step sent fetched_spike stop recorded_stop recorded_step "
     "recorded_spike",
     "delay": f"{START} cell stage place firing packet queued",
@@ -55,9 +56,7 @@ HEADER = """\
 
 
 def every_spike(program):
-    return nc.run(
-        change_recording(program, lambda part: replace(part, record=["spikes"]), unsampled)
-    )
+    return nc.run(change_recording(program, lambda part: replace(part, record=["spikes"])))
 
 
 def counted(programs, keep):
@@ -83,18 +82,15 @@ def equations(keep):
     for program, run, measured in counted(list(calibration()), keep):
         tally = Tally(program.mapping, program.graph)
         counts = np.vstack([own for _, own in tally.follow(run.segments[0])])
-        pauses = any(projection.sample_every for projection in program.network.projections)
         for core, binary in enumerate(tally.binaries):
-            # A pause makes a core of listed spikes stop and start again, which is not predicted.
-            if not (pauses and binary.role == "spike_array"):
-                running = measured[:, core] > 0
-                shares = counts[running, core] / measured[running, core, None]
-                yield {
-                    (kind, table, name): values
-                    for kind, table in binary.tables
-                    for name in PRICED[table if kind == "core" else kind].split()
-                    if (values := shares[:, CoreOp[name.rstrip("-")]]).any()
-                }
+            running = measured[:, core] > 0
+            shares = counts[running, core] / measured[running, core, None]
+            yield {
+                (kind, table, name): values
+                for kind, table in binary.tables
+                for name in PRICED[table if kind == "core" else kind].split()
+                if (values := shares[:, CoreOp[name.rstrip("-")]]).any()
+            }
 
 
 def solved(cores, known):
@@ -139,8 +135,8 @@ def check(keep, count, seed):
         predicted = loads * program.network.dt / 1000 * CLOCK_HZ
         rewired = {edge.post for edge in program.graph.edges if edge.rewiring}
         for k, core in enumerate(program.mapping.cores):
-            apart = core.node in rewired and core.role != "delay"
-            for name in ["with rewiring"] if apart else [core.role, "all of those"]:
+            apart = ["with rewiring"] * (core.node in rewired and core.role != "delay")
+            for name in apart if rewired else [core.role, "all of those"]:
                 where = f"network {program.network.name}; core {k}"
                 found[name].append((where, predicted[:, k], measured[:, k]))
     print(

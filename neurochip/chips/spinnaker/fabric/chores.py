@@ -99,7 +99,7 @@ class Chores:
         counts[CoreOp.filled_place] = self._filled[core.neurons].sum()
         spike = price("firing", "spike", "sent", "listed", "displaced")
         if self.records_spikes(core):
-            counts[CoreOp.recorded_step] = 1
+            counts[CoreOp.recorded_step] = counts[CoreOp.recorded_layer] = 1
             counts[CoreOp.recorded_word] = -(-core.neurons.size // 32)
             spike += price("recorded_spike")
         if core.role == "poisson":

@@ -56,6 +56,8 @@ class CoreOp(IntEnum):
     recorded_stop = auto()
     recorded_step = auto()
     recorded_spike = auto()
+    # A step's record has a layer of bits for as many spikes as any one cell fires.
+    recorded_layer = auto()
     recorded_word = auto()
     # An event that joins a neuron's history, and one that pushes the oldest out.
     listed = auto()

@@ -89,12 +89,10 @@ class Tally:
         np.maximum.at(layers, (sent.step, keys.sender[sent.key]), sent.times)
         spike, regime = summed(sent, sent.times), self._regime[fired.key]
         queued = self._arriving(sent, sent.times, shape[0])
-        steps = np.arange(start, stop).reshape(-1, 1)
-        sampled = steps % self._every == 0
+        sampled = np.arange(start, stop).reshape(-1, 1) % self._every == 0
         found: dict[CoreOp, Array] = {
             CoreOp.sample: self._steady[:, CoreOp.sample] * sampled,
             CoreOp.sampled_value: self._steady[:, CoreOp.sampled_value] * sampled,
-            CoreOp.first_step: steps == 0,
             CoreOp.active_step: spike > 0,
             CoreOp.firing: summed(sent),
             CoreOp.spike: spike,
@@ -104,6 +102,7 @@ class Tally:
             CoreOp.recorded_stop: counts[..., CoreOp.stop] * self._records,
             CoreOp.recorded_step: (spike > 0) * self._records,
             CoreOp.recorded_spike: spike * self._records,
+            CoreOp.recorded_layer: layers * self._records,
             CoreOp.recorded_word: layers * self._words * self._records,
             CoreOp.packet: self._arriving(sent, packets, shape[0]),
             CoreOp.queued: queued,
@@ -130,23 +129,31 @@ class Tally:
         return _Sent(*np.divmod(both, size), count)
 
     def _volleys(self, segment: Segment) -> Iterator[Array]:
-        """Changes to the counts of the cores that send listed spikes."""
+        """Changes to the counts of cores that send listed spikes, and stop after a run's last."""
+        # The machine pauses for each sample of weights, and these steps lie between its runs.
+        pauses = [trace.steps for trace in segment.weights.values()]
+        edges = np.unique(np.concatenate([[0, segment.stop], *pauses]))
         for node, first in zip(self._graph.nodes, self.keys.first, strict=False):
             if node.role != "spike_array" or not (spikes := segment.spikes.get(node.label)):
                 continue
-            both = self.keys.core[first + spikes.neurons] * segment.stop + spikes.steps
-            volleys, sizes = np.unique(both, return_counts=True)
+            cores = self.keys.core[first + spikes.neurons] * segment.stop
+            # Each run opens with a volley, which may be empty.
+            openings = np.add.outer(np.unique(cores), edges[:-1]).ravel()
+            volleys, sizes = np.unique(
+                np.append(cores + spikes.steps, openings), return_counts=True
+            )
             core, step = np.divmod(volleys, segment.stop)
-            last = np.diff(core, append=-1) != 0
-            fetching, end = np.roll(step * ~last, 1), step[last] + 1
-            for change in (
-                (fetching, core, CoreOp.fetched_spike, sizes),
-                (fetching + 1, core, CoreOp.fetched_spike, -sizes),
-                (end, core[last], CoreOp.stop, 1),
-                (end + 1, core[last], CoreOp.stop, -1),
-                (end + 1, core[last], CoreOp.step, -1),
+            opens, until = np.isin(step, edges), edges[edges.searchsorted(step, "right")]
+            fetching = np.where(opens, step, np.roll(step, 1))
+            stops = np.roll(opens, -1) & (step + 1 < until)
+            for at, stop, own, operation, change in (
+                (step, step + 1, opens, CoreOp.first_step, 1),
+                (fetching, fetching + 1, sizes > opens, CoreOp.fetched_spike, sizes - opens),
+                (step + 1, step + 2, stops, CoreOp.stop, 1),
+                (step + 2, until, stops, CoreOp.step, -1),
             ):
-                yield np.array(np.broadcast_arrays(*change), np.int64)
+                yield np.array(np.broadcast_arrays(at, core, operation, change))[:, own]
+                yield np.array(np.broadcast_arrays(stop, core, operation, -change))[:, own]
 
     def _with_delayed(self, fired: _Sent, start: int, stop: int) -> _Sent:
         """With what leaves the delay cores in these steps."""
@@ -189,6 +196,8 @@ def _starts(k: int, core: CorePlan, chores: Chores) -> Array:
     def begins(step: int, operation: int, count: int) -> None:
         changes.extend([(0, operation, -count), (step, operation, count)])
 
+    if core.role != "spike_array":
+        begins(1, CoreOp.first_step, -1)
     if core.role == "delay":
         for stage in range(1, core.stages + 1):
             begins(stage * core.slots, CoreOp.place, core.neurons.size)
