@@ -178,12 +178,13 @@ class Trial:
     def session(self, network: Network, **options: Unpack[CompileOptions]) -> Session:
         """On one thread, on which short exchanges are fastest."""
         self.listener(None)
-        session = Session(network, **{**self.session_options(), **options})
+        own: dict[str, Any] = {**self.session_options(), **options}
+        session = Session(network, **own)
         self.note(session.program)
         self._note_approximations(network)
         return cast(Session, CountingSession(session, self.usage))
 
-    def session_options(self) -> dict[str, Any]:
+    def session_options(self) -> dict[str, object]:
         """The arguments that put a `Session`, or a Nengo `Simulator`, on this side."""
         return {"target": self.target, "threads": 1, **self._machine()}
 

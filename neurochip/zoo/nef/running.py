@@ -22,7 +22,8 @@ def simulated(trial: Trial, network: Any, seconds: float, *, held: bool = True) 
     """The probes' data, which are `held` to float. The trial keeps the warnings, for its page."""
     from neurochip.nengo.simulator import QuietSimulator
 
-    with QuietSimulator(network, progress_bar=False, **trial.session_options()) as simulator:
+    options: dict[str, Any] = trial.session_options()
+    with QuietSimulator(network, progress_bar=False, **options) as simulator:
         steps = round(seconds / simulator.dt)
         while simulator.n_steps < steps:
             simulator.run_steps(min(2000, steps - simulator.n_steps))
