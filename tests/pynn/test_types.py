@@ -324,7 +324,12 @@ def stdp(dependence=None, **timing):
         (lambda: stdp(sim.AdditiveWeightDependence(-1.0, 1.0)), "bounds of one sign"),
         (lambda: stdp(A_plus=np.array([[0.1, 0.2]])), "A_plus differs"),
         (lambda: sim.Neuromodulation(), "reward"),
-        (lambda: spynnaker.extra_models.Vogels2011Rule(), "Vogels2011Rule is not supported"),
+        (
+            lambda: sim.STDPMechanism(
+                spynnaker.extra_models.Vogels2011Rule(0.1), sim.MultiplicativeWeightDependence()
+            ),
+            "Vogels2011Rule with MultiplicativeWeightDependence is not supported",
+        ),
     ],
 )
 def test_a_synapse_that_cannot_be_is_refused_where_it_is_made(make, words):
