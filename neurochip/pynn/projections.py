@@ -221,7 +221,8 @@ class Projection(Connections, common.Projection, metaclass=Followed):
         for name, lazy in self.lazy_parameters().items():
             if name not in given:
                 given[name] = values.at_pairs(lazy, pre, post)
-        given["weight"], given["delay"] = self.signed(given["weight"]), self.delayed(given["delay"])
+        weight, delay = (np.asarray(given[name], float)[()] for name in ("weight", "delay"))
+        given["weight"], given["delay"] = self.signed(weight), self.delayed(delay)
         for source, target in product(self.pre_sides, self.post_sides):
             own = source.holds(pre) & target.holds(post)
             if own.any():

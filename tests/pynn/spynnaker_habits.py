@@ -157,6 +157,7 @@ def connections():
         (pre, post, sim.FromListConnector(pairs), static([0.5, -1.0, 2.0], [3, 1, 2.4])),
         (pre, post, sim.FromListConnector([(1, 1, 0.25)], ["weight"]), static(9.0, [4])),
         (pre, post, sim.FromListConnector([(0, 0, 1.0, 0.0), (1, 7, 1.0, 1.0)]), None),
+        (pre, post, sim.FromListConnector([(0, 2, 3, 1), (1, 1, 2, 4)]), None),
         (post, pre, sim.FromListConnector(pairs, verbose=False), learning),
         (pre[1:3], post[2:], sim.OneToOneConnector(), static(1.0, 0.2)),
         (post[:2], post[1:3], sim.AllToAllConnector(False), static(0.5, 2)),
