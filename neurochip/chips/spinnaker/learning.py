@@ -204,9 +204,13 @@ def _integers(
     if "tau_c" in given:
         ledger.clipped("1 / (1 / tau_c + 1 / tau_d)", -_integral(given), 0, LARGEST, "Shorten one.")
         held["integral"] = int(fix(max(_integral(given), -LARGEST)))
-        # Half the range, so that one more pair cannot wrap it.
-        held.setdefault("c_max", min(most, 2**30))
+        held.setdefault("c_max", eligibility_ceiling(shift, held["integral"]))
     return held | {"shift": shift}
+
+
+def eligibility_ceiling(shift: int, integral: int) -> int:
+    """For a rule that sets none: neither a store, one more pair nor the integral may wrap it."""
+    return min((RING_SLOT_MOST + 1 << shift) - 1, 2**30, (2**31 - 1) * ONE // max(-integral, 1))
 
 
 def check_inputs(bounds: InputBounds, worths: Sequence[Values]) -> None:
