@@ -39,7 +39,7 @@ def core_loads(
         headline = f"a slow-down of {slowdown!r} with a queue of {queue!r} is not valid"
         raise ModelError(headline, "", "Give a slow-down above 0, and a queue of 2 or more.")
     _require_spikes(graph, run)
-    return follow(mapping, graph, run, slowdown, queue)
+    return follow(mapping, graph, run, slowdown, queue) if mapping.cores else iter(())
 
 
 def _require_spikes(graph: Graph, run: Recording) -> None:

@@ -92,6 +92,11 @@ def test_a_kind_that_was_not_counted_is_priced_as_a_dear_one():
         assert prices_of(plain._replace(**other))[op] >= prices_of(plain)[op] > 100
 
 
+def test_a_network_without_cores_has_no_load():
+    program = nc.compile(nc.Network([], [], timeline=[nc.Run(5)]))
+    assert not list(core_loads(program.mapping, program.graph, nc.run(program)))
+
+
 def test_what_cannot_be_followed_is_refused():
     program = volley(10)
     run = nc.run(program)

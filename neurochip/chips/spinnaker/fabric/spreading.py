@@ -184,7 +184,7 @@ def _finding(graph: Graph, dense: int, plain: list[_Option], chosen: list[_Optio
         f"On {counted(dense, 'core')} a busy step would need about {before:,.2f} times real time, "
         f"so the network is spread until it needs {after:,.2f}. Spikes are unchanged."
     )
-    remedy = "For the fewest cores, give the model a slow-down (time_scale_factor)."
+    remedy = "For the fewest cores, give the model a large slow-down (time_scale_factor)."
     if after > goal:
         node = graph.nodes[slowest]
         message += f" That is still short of {aim}, because of {node}."
