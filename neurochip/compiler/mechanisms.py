@@ -5,9 +5,11 @@ from typing import Any
 from neurochip.compiler.circuit import Group, Pathway
 from neurochip.compiler.losses import Unsupported, unsupported
 from neurochip.compiler.quantizer import Quantizer
+from neurochip.compiler.rewiring import FEATURE
 from neurochip.compiler.synapse_kernel import Plastic
 from neurochip.model import cells, defined_rules, dynamics, trained_cells
 from neurochip.model.parts import Population, Projection
+from neurochip.model.rewiring import Rewiring
 from neurochip.model.target import Target
 
 MECHANISMS: dict[type, str] = {
@@ -36,6 +38,7 @@ MECHANISMS: dict[type, str] = {
     defined_rules.DopamineGated: "gated_stdp",
     defined_rules.Changeable: "weight_change",
     defined_rules.WeightChange: "weight_change",
+    Rewiring: FEATURE,
     dynamics.Hebbian: "hebbian",
     dynamics.PES: "pes",
     dynamics.TsodyksMarkram: "tsodyks_markram",

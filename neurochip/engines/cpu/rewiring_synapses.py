@@ -31,7 +31,6 @@ from neurochip.engines.cpu.kernels.rewiring import (
 )
 from neurochip.engines.cpu.layout import Layout
 from neurochip.engines.cpu.plastic_synapses import PlasticSynapses, records_of
-from neurochip.model.cells import Poisson
 from neurochip.model.connectivity import Synapses
 from neurochip.model.rewired_synapses import RewiredSynapses
 from neurochip.support.arrays import Array, require_within
@@ -204,17 +203,13 @@ class RewiringSynapses(PlasticSynapses):
             if self._plan.on_firmware and pathway.plastic and not pathway.modulates:
                 counts *= 1 if source.cell.receptors else 2
             which = rewired.index(pathway) if pathway.rewiring else -1
-            # sPyNNaker loads each step's listed spikes from the last cell of a core to the first.
-            listed = not (source.cell.receptors or type(source.cell) is Poisson)
-            rest = layout.first[source.label], which, counts.ctypes.data, listed
+            rest = layout.first[source.label], which, counts.ctypes.data
             held.append(counts)
             if source.label == label:
                 own.append((first, last, *rest))
                 others += [(0, first, *rest), (last, source.size, *rest)]
             else:
-                others += [
-                    (x, min(x + run, source.size), *rest) for x in range(0, source.size, run)
-                ]
+                others.append((0, source.size, *rest))
         return np.array(own + others, ARRIVAL), held
 
     def weights(self, step: int, dt: float) -> RewiredSynapses:

@@ -107,11 +107,21 @@ def _features_used(program: Program, recording: Recording) -> list[Feature]:
     kinds = {type(group.population.cell) for group in circuits[-1].groups.values()}
     drawn = any(issubclass(kind, Drawn) for kind in kinds)
     rules = {type(item.projection.dynamics) for each in circuits for item in each.pathways.values()}
+    rules |= {type(x.projection.rewiring) for each in circuits for x in each.pathways.values()}
+    names = {kind.__name__ for kind in kinds}
     used = {
         "network": LoihiLIF in kinds,
         "lava_cells": any(issubclass(kind, LavaCell) for kind in kinds),
         "lava_rules": LavaRule in rules,
-        "equations": program.network.has_equations,
+        "equations": any(x.rule and x.rule.code for x in circuits[-1].groups.values())
+        or any(x.has_equations for x in circuits[-1].pathways.values()),
+        "dual_exp": bool(names & {"DualCurrExp", "MotionDetector"}),
+        "izhikevich_cond": bool(names & {"IzhikevichCond", "IzhikevichDualCond"}),
+        "extra_delta": bool(names & {"AdaptiveCurrDelta", "TruncatingIF"}),
+        "stochastic_cells": any(name.startswith("Stochastic") for name in names),
+        # Their synapses are static ones by the time that they are compiled.
+        "grids": False,
+        "imperfect": False,
         "poisson": Poisson in kinds,
         "spike_array": drawn or SpikeArray in kinds,
         "sources": drawn or bool(kinds & {Poisson, SpikeArray}),

@@ -35,7 +35,7 @@ PROJECTION = _record(
 )
 # Cells `first` to `last` of a source, whose cell 0 has the number `offset` in the network. `counts`
 # says how often a spike of each is remembered. `projection` is -1 if it does not rewire.
-ARRIVAL = _record("first last offset projection counts backwards")
+ARRIVAL = _record("first last offset projection counts")
 _SHARED, _OWN = 0, 4
 
 
@@ -81,8 +81,7 @@ def _remember(run: Any, fired: Array, step: Int) -> None:
     heard, count = array_at(_heard(run, step), 2 + 2 * run.remembered, int32), 0
     for source in array_at(run.arrivals, run.arrival_count, ARRIVAL):
         counts = array_at(source.counts, source.last, uint8)
-        for k in range(fired.size):
-            spike = fired[fired.size - 1 - k if source.backwards else k]
+        for spike in fired:
             cell = spike.neuron - source.offset
             if source.first <= cell < source.last:
                 for _ in range(min(spike.count * counts[cell], run.remembered - count)):
