@@ -106,8 +106,8 @@ def _features_used(program: Program, recording: Recording) -> list[Feature]:
     circuits = program.quantized.circuits
     kinds = {type(group.population.cell) for group in circuits[-1].groups.values()}
     drawn = any(issubclass(kind, Drawn) for kind in kinds)
-    rules = {type(item.projection.dynamics) for each in circuits for item in each.pathways.values()}
-    rules |= {type(x.projection.rewiring) for each in circuits for x in each.pathways.values()}
+    parts = [item.projection for each in circuits for item in each.pathways.values()]
+    rules = {type(rule) for part in parts for rule in (part.dynamics, part.rewiring)}
     names = {kind.__name__ for kind in kinds}
     used = {
         "network": LoihiLIF in kinds,
