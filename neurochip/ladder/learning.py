@@ -39,6 +39,8 @@ class LearnedWeights:
     course: Array
     # The size of a weight step, or 0 in float.
     step: float
+    # If so, each value is that of a target: its mean over its slots.
+    rewired: bool = False
 
     @classmethod
     def of(
@@ -77,7 +79,7 @@ class LearnedWeights:
         if not columns:
             return None
         final, change, moved, times, course = map(np.concatenate, zip(*columns, strict=True))
-        return cls(final, change, moved, times, course, step)
+        return cls(final, change, moved, times, course, step, bool(projection.rewiring))
 
     @property
     def movement(self) -> float:

@@ -165,6 +165,7 @@ class Measurements(Judged):
             Shortfall.of(label, floats[label], chip.learned[label], tolerance)
             for label, tolerance in tolerances.items()
             if floats[label].change.size == chip.learned[label].change.size
+            and not floats[label].rewired
         )
 
     @cached_property

@@ -60,7 +60,9 @@ def save_page(comparisons: Sequence[Measurements], path: str | os.PathLike[str])
 def _setting(comparison: Measurements) -> str:
     network, last = comparison.network, comparison.program.quantized.circuits[-1]
     neurons = sum(group.population.size for group in last.groups.values())
-    synapses = sum(pathway.stats.count for pathway in last.pathways.values())
+    synapses = sum(
+        x.rewiring.first if x.rewiring else x.stats.count for x in last.pathways.values()
+    )
     words = (
         f"{network.name}: {counted(neurons, 'neuron')} and {counted(synapses, 'synapse')}, "
         f"for {comparison.duration:g} ms in steps of {network.dt:g} ms, with seed {network.seed}."
@@ -230,7 +232,8 @@ def _learning(comparison: Measurements, drawn: Sequence[Rung], label: str) -> Se
     left = Picture(figures.learned_weights(*weights), finals)
     right = Picture(figures.learning(drawn, label), course)
     table = tables.learning_table(comparison.all_rungs, [label])
-    return Section(label, [*shortfalls, table, Pair(left, right)])
+    note = "Its synapses rewire, so each weight here is the mean over one target's slots."
+    return Section(label, [*shortfalls, table, Pair(left, right)], note * weights[0].rewired)
 
 
 def _method(repeats: Sequence[int]) -> Section:
