@@ -54,6 +54,7 @@ def with_plans(
 
 def _require_unchanged(epoch: Epoch, now: Mapping[str, Projection], memo: Memo) -> None:
     """The slots of a population could not follow such a change."""
+    # They may change at step 0, and the last version there is kept for the rest of the segment.
     before = memo("rewired", lambda *_: now, epoch.segment, None if epoch.start else now)
     if not epoch.start:
         memo("rewired", lambda *_: now, epoch.segment, None)

@@ -23,6 +23,8 @@ def read_synapses(
         cells = circuit.groups[pathway.projection.post].population
         weight = now.values[-1] / written_gain(cells, pathway.projection)[now.post]
         return Synapses(now.pre, now.post, weight, now.delay_steps * now.dt)
+    if pathway.rewiring:  # Its pathway also lists the empty slots.
+        return pathway.projection.synapses.gather()
     post, held = circuit.groups[pathway.projection.post], pathway.synapses.gather()
     unit = post.each(post.weight_unit(pathway.receptor))[held.post] / 2**pathway.sum_shift
     sign = post.population.cell.inputs[pathway.receptor].sign

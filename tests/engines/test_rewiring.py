@@ -107,6 +107,15 @@ def test_rewiring_goes_on_through_a_change_of_another_projection():
     assert_same(nc.run(network), nc.run(changed))
 
 
+def test_a_session_reads_the_synapses_of_the_moment():
+    session = nc.Session(busy())
+    session.advance(120)
+    found, whole = session.realised(LABEL), nc.run(busy()).weights(LABEL)
+    assert np.array_equal(found.pre, whole.pre) and np.array_equal(found.delay, whole.delay_steps)
+    session.apply(nc.Reset())
+    assert session.realised(LABEL).pre.size == 0
+
+
 def test_a_comparison_of_bits_sees_one_moved_synapse():
     first = nc.run(busy())
     found = first.weights(LABEL)
