@@ -16,7 +16,7 @@ BATCH = 16
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--count", type=int, default=400)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     cases, began = conformance_networks(options.count, options.seed), time.monotonic()
