@@ -31,7 +31,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def scalar(function: Function) -> Function:
     """Mark a function as part of an update rule, to be inlined into the loop over neurons."""
-    return register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function)
+    # Nothing calls it by address, and a wrapper for that would have to be optimised too.
+    options = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+    return register_jitable(forceinline=True, **options)(function)
 
 
 @scalar

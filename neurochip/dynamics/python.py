@@ -16,7 +16,7 @@ from neurochip.dynamics.machine import CODE, Instruction, Routine
 _HEADER = """from numba.extending import register_jitable
 from numpy import int32, int64, uint32, uint64
 
-scalar = register_jitable(forceinline=True, error_model="numpy", _nrt=False)
+scalar = register_jitable(forceinline=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
 
 
 @scalar

@@ -47,7 +47,7 @@ def _with_cache(compiled: Any) -> Any:
 
 def jit(function: Callable[..., Any], **options: Any) -> Any:
     """`numba.njit`, cached. Other threads run meanwhile."""
-    compiled = numba.njit(nogil=True, **options)(function)
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
     return compiled if compiled is function else _with_cache(compiled)
 
 

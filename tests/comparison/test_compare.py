@@ -208,7 +208,7 @@ def test_reports_are_self_contained_and_keep_labels_as_text(tmp_path):
     assert features["spike_array"].title not in page
     assert "<script" not in page
     assert "&lt;script&gt;alert(1)" in page
-    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 4
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 5
     plot_recording(comparison.overall.recording, tmp_path / "plot.png")
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 

@@ -138,5 +138,8 @@ def test_cues_order_the_reaction_times_and_the_lesions_have_their_effects():
     )
     assert scores["both-sided benefit"] < 5
     assert scores["neglect invalid"] == attention.LONGEST
-    chip = cueing.reaction_times(Trial("chip", "spinnaker"), attention.attention())
+    # The invalid trial ends in one of two waves of activity, 4 ms apart, as the seed has it.
+    model = attention.attention()
+    runs = [cueing.reaction_times(Trial("chip", "spinnaker", seed), model) for seed in range(3)]
+    chip = {cue: np.mean([run[cue] for run in runs]) for cue in attention.CUES}
     assert chip == pytest.approx({cue: scores[f"intact {cue}"] for cue in attention.CUES}, abs=3)

@@ -55,8 +55,8 @@ HOSTS = {
 
 
 def binary_of(kernel: str) -> RuleBinary:
-    """By the name of a kernel, in integers or in floats. One with no name counts as of pairs."""
-    return RULE_BINARIES[kernel.removesuffix("_float") or "spinnaker_pair"]
+    """By the name of a kernel, in integers or in floats. Any other counts as one of pairs."""
+    return RULE_BINARIES.get(kernel.removesuffix("_float"), RULE_BINARIES["spinnaker_pair"])
 
 
 def suffix_of(kernel: str, soft: bool) -> str:
