@@ -15,7 +15,7 @@ from neurochip.model.connectors.convolution import Convolution
 from neurochip.model.sources import mean_rate
 from neurochip.model.target import Target
 from neurochip.support.arrays import Array, Values
-from neurochip.support.errors import ModelError
+from neurochip.support.errors import ModelError, Refusal
 
 
 def build_graph(
@@ -32,11 +32,11 @@ def build_graph(
     if synapse_cores and not fabric_of(target).synapse_cores:
         raise ModelError(f"{target.name} has no synapse cores", "", "Leave synapse_cores out.")
     nodes, saturable = [], set().union(*map(_saturable, circuits))
-    runs = {label: run for circuit in circuits for label, run in pinned_runs(circuit).items()}
+    runs = _fixed_runs(circuits)
     for label, group in circuits[-1].groups.items():
         population = group.population
         # Regrouping a random generator would change its spikes, so only its own hint does that.
-        run = runs.get(label) or group.generator_size or _learning_core_size(circuits, label)
+        run = runs.get(label, group.generator_size)
         asked = None if run else neurons_per_core
         limits = population.hints.neurons_per_core, asked
         plain = Node(
@@ -103,9 +103,20 @@ def _rewiring(pathway: Pathway) -> Rewires | None:
     return Rewires(int(rule.slots), plan.attempts / plan.period, remembered, plan.chances.size)
 
 
-def _learning_core_size(circuits: Sequence[Circuit], label: str) -> int:
-    onto = (x for own in circuits for x in own.pathways.values() if x.projection.post == label)
-    return max((x.plastic.core_size for x in onto if x.plastic), default=0)
+def _fixed_runs(circuits: Sequence[Circuit]) -> dict[str, int]:
+    """The cells on each core, for the populations whose synapses draw by that."""
+    runs: dict[str, int] = {}
+    for circuit in circuits:
+        pathways = circuit.pathways.values()
+        learning = [(x.projection.post, x.plastic.core_size) for x in pathways if x.plastic]
+        for label, run in (x for x in (*learning, *pinned_runs(circuit).items()) if x[1]):
+            population = circuit.groups[label].population
+            if min(runs.setdefault(label, run), population.size) != min(run, population.size):
+                cause = f"Its synapses' draws need both {runs[label]} and {run} cells on a core."
+                both = dict(learning).get(label) or min(runs[label], run)
+                remedy = f"Give it a neurons_per_core of {both} as its hint."
+                raise Refusal(f"{population} cannot be mapped", cause, remedy, population.origin)
+    return runs
 
 
 def _shared_kernel(pathway: Pathway, post: Group) -> tuple[int, int] | None:

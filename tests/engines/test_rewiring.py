@@ -131,6 +131,13 @@ def changed_midway():
     return replace(network, timeline=[nc.Run(5), nc.Change(new), nc.Run(5)])
 
 
+def longer_after_a_reset():
+    network = rewiring(size=300)
+    (old,) = network.projections
+    new = replace(old, rewiring=replace(old.rewiring, delay=40.0))
+    return replace(network, timeline=[nc.Run(5), nc.Reset(), nc.Change(new), nc.Run(5)])
+
+
 SOFT = nc.PairSTDP(soft_potentiation=True, soft_depression=True)
 
 
@@ -145,6 +152,7 @@ SOFT = nc.PairSTDP(soft_potentiation=True, soft_depression=True)
         (rewiring(dynamics=nc.Stochastic()), {"target": "generic"}, "Use PairSTDP"),
         (rewiring(dynamics=SOFT), {}, "no binary"),
         (changed_midway(), {}, "Reset the network first"),
+        (longer_after_a_reset(), {}, "neurons_per_core of 128"),
     ],
 )
 def test_what_cannot_rewire_is_refused(network, options, message):
