@@ -99,8 +99,9 @@ def _rewiring(pathway: Pathway) -> Rewires | None:
     plan, rule = pathway.rewiring, pathway.projection.rewiring
     if not (plan and rule):
         return None
-    remembered = int(rule.remembered) * (rule.partner == "recent")
-    return Rewires(int(rule.slots), plan.attempts / plan.period, remembered, plan.chances.size)
+    return Rewires(
+        int(rule.slots), plan.attempts / plan.period, rule.buffered_spikes, plan.chances.size
+    )
 
 
 def _fixed_runs(circuits: Sequence[Circuit]) -> dict[str, int]:

@@ -63,6 +63,11 @@ class Rewiring(Parameterised):
     p_strong: Values = parameter(1.36e-4, "", least=0, most=1, single=True)
     seed: int | None = None
 
+    @property
+    def buffered_spikes(self) -> int:
+        """How many of a step's spikes are kept to pick partners from: none, for random ones."""
+        return int(self.remembered) * (self.partner == "recent")
+
     def fault(self, size: int, member: str = "synapse") -> Fault:
         if self.partner not in PARTNERS:
             return f"partner is {self.partner!r}.", 'Give "random" or "recent".'

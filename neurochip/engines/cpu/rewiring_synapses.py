@@ -71,11 +71,7 @@ class RewiringSynapses(PlasticSynapses):
         self._slots = first_slots(firsts, self.posts.size, int(part.rewiring.slots))[:size]
         shared, *own = seed_words(self._plan.seed, 1 + runs).reshape(-1, 4)
         self._words = np.array([[*shared, *words] for words in own], np.uint32)
-        self._heard = np.zeros((runs, 2, 2 + 2 * self._remembered), np.int32)
-
-    @property
-    def _remembered(self) -> int:
-        return int(self._rewiring.remembered) * (self._rewiring.partner == "recent")
+        self._heard = np.zeros((runs, 2, 2 + 2 * self._rewiring.buffered_spikes), np.int32)
 
     def _arrange(self, layout: Layout, carriage: Carriage | None) -> int:
         plan, slots = self._plan, int(self._rewiring.slots)
@@ -155,7 +151,11 @@ class RewiringSynapses(PlasticSynapses):
                 1,
                 {name: array.ctypes.data for name, array in arrays.items()}
                 | {"first": first, "last": last, "size": self.posts.size, "row_room": room}
-                | {"slots": rule.slots, "repeats": rule.repeats, "remembered": self._remembered}
+                | {
+                    "slots": rule.slots,
+                    "repeats": rule.repeats,
+                    "remembered": self._rewiring.buffered_spikes,
+                }
                 | {"attempts": plan.attempts, "period": plan.period, "overlaps": plan.on_firmware}
                 | {"projection_count": projections.size, "arrival_count": arrivals.size},
             )
@@ -191,7 +191,9 @@ class RewiringSynapses(PlasticSynapses):
         """The spikes that a run remembers, in their order, and the counts that those point to."""
         own, others, held = [], [], []
         label, rewired = self.pathway.projection.post, [x.pathway for x in together]
-        for pathway in in_order_of_arrival(self._circuit, label) if self._remembered else ():
+        for pathway in (
+            in_order_of_arrival(self._circuit, label) if self._rewiring.buffered_spikes else ()
+        ):
             source = self._circuit.groups[pathway.projection.pre].population
             # A core hears all the spikes of a sending core, or none.
             run = self._plan.senders_runs.get(source.label, source.size)
@@ -267,7 +269,7 @@ class RewiringSynapses(PlasticSynapses):
                 self.rule.check_state(used, self.pres[k], self.posts)
         together = rewired_onto(self._circuit, self.pathway.projection.post)
         senders = [self._circuit.groups[x.projection.pre].population.size for x in together]
-        require_within("number of spikes", self._heard[..., 0], 0, self._remembered)
+        require_within("number of spikes", self._heard[..., 0], 0, self._rewiring.buffered_spikes)
         for which, pre in (x.reshape(-1, 2).T for x in (self._slots, self._heard[..., 2:])):
             require_within("projection of a slot", which, -1, len(together) - 1)
             require_within(

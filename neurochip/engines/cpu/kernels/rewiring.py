@@ -13,29 +13,26 @@ from neurochip.compiler.rewiring import FORMS
 from neurochip.compiler.synapse_kernel import Link, SynapseKernel, send
 from neurochip.engines.cpu.kernels.cache import c_function
 from neurochip.engines.cpu.kernels.intrinsics import array_at
-from neurochip.engines.cpu.kernels.records import LINK, SPIKE
+from neurochip.engines.cpu.kernels.records import LINK, SPIKE, record_type
 from neurochip.support.arrays import Array
-
-
-def _record(names: str, *more: tuple[str, Any]) -> np.dtype:
-    return np.dtype([*((name, int64) for name in names.split()), *more])
-
 
 # A run has cells `first` to `last` of a population of `size`. Its `words` are two generators: one
 # that every run has alike, and its own. `heard` holds the spikes of the last two steps.
-RUN = _record(
+RUN = record_type(
+    int64,
     "first last size slots attempts period remembered repeats overlaps row_room table words "
-    "heard copies projections projection_count arrivals arrival_count"
+    "heard copies projections projection_count arrivals arrival_count",
 )
 # One projection's synapses onto a run.
-PROJECTION = _record(
+PROJECTION = record_type(
+    int64,
     "synapses rows senders senders_run templates template_count chances chance_count weak strong "
     "grid_rows grid_columns per_column columns column changed",
     ("threshold", np.float64),
 )
 # Cells `first` to `last` of a source, whose cell 0 has the number `offset` in the network. `counts`
 # says how often a spike of each is remembered. `projection` is -1 if it does not rewire.
-ARRIVAL = _record("first last offset projection counts")
+ARRIVAL = record_type(int64, "first last offset projection counts")
 _SHARED, _OWN = 0, 4
 
 
